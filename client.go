@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast/holdfast/internal/endpoint"
 	"github.com/holdfast/holdfast/internal/grant"
 	"github.com/holdfast/holdfast/internal/group"
+	"github.com/holdfast/holdfast/internal/keeper"
 	"github.com/holdfast/holdfast/internal/node"
 	"github.com/holdfast/holdfast/internal/queue"
 	"github.com/holdfast/holdfast/internal/script"
@@ -119,9 +120,10 @@ func Open(url string, opts ...Option) (*Client, error) {
 
 func newClient(nodes []redis.UniversalClient, opts []Option) *Client {
 	host, _ := os.Hostname() // It is only shown.
-	c := new(Client)
+	c := &Client{roster: roster{tenures: map[*tenure]struct{}{}}}
 	c.config, c.err = config{
 		terms:  script.Terms{Permits: 1, TTL: defaultTTL, PID: os.Getpid(), Host: host},
+		policy: keeper.Policy{Schedule: keeper.NewSchedule()},
 		wait:   forever,
 		logger: slog.New(slog.DiscardHandler),
 	}.with(onClient, opts)
@@ -199,6 +201,7 @@ func (c *Client) Close() error {
 func (c *Client) shutDown() error {
 	ctx, cancel := context.WithTimeout(context.Background(), closeWait)
 	defer cancel()
+	c.config.policy.Schedule.Close()
 	node.Close(ctx, c.roster.stores)
 	return closeAll(c.owned)
 }

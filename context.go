@@ -12,6 +12,16 @@ import (
 type leaseContext struct {
 	context.Context //nolint:containedctx // It is one.
 	lease           *Lease
+	cancel          context.CancelCauseFunc
+}
+
+// newContext is called with tenure.mu held, so that the lease cannot end unseen.
+func (l *Lease) newContext(parent context.Context) *leaseContext {
+	ctx, cancel := context.WithCancelCause(parent)
+	if l.cause != nil {
+		cancel(l.cause)
+	}
+	return &leaseContext{ctx, l, cancel}
 }
 
 type leaseKey struct{}

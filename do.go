@@ -45,12 +45,11 @@ func (l *Lock) do(ctx context.Context, fn func(context.Context) error, then func
 	}()
 
 	work := lease.workContext(ctx)
-	if err := lease.ctx.Err(); err != nil { // It ended before fn could begin.
-		ended, loss = context.Cause(&lease.ctx), lease.tenure.keeper.Loss()
+	if ended, loss = lease.ended(); ended != nil { // before fn could begin
 		return loss != nil, ended
 	}
 	err = fn(work)
-	ended, loss = context.Cause(&lease.ctx), lease.tenure.keeper.Loss()
+	ended, loss = lease.ended()
 	if err == nil && loss == nil && then != nil {
 		then(lease)
 	}
@@ -67,13 +66,13 @@ func join(cause, err error) error {
 // workContext returns a context with the lease's values that ends with either the lease or ctx.
 func (l *Lease) workContext(ctx context.Context) context.Context {
 	if len(l.lock.config.observers) > 0 { // They may have added values.
-		ctx = withValues{ctx, context.WithoutCancel(l.ctx.Context)}
+		ctx = withValues{ctx, context.WithoutCancel(l.values)}
 	}
 	work, cancel := context.WithCancelCause(ctx)
 	l.tenure.mu.Lock()
 	defer l.tenure.mu.Unlock()
-	l.cancelWork = cancel
-	return &leaseContext{work, l}
+	l.work = &leaseContext{work, l, cancel}
+	return l.work
 }
 
 // withValues is a context that prefers the values of another.

@@ -1,6 +1,7 @@
 package holdfast
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -17,22 +18,29 @@ import (
 type Lease struct {
 	lock   *Lock
 	tenure *tenure
-	outer  *Lease // the innermost lease of the context that asked for this one
-	scoped bool   // a function runs under it, and releases it on return
-	ctx    leaseContext
-	cancel context.CancelCauseFunc
+	outer  *Lease          // the innermost lease of the context that asked for this one
+	values context.Context //nolint:containedctx // The lease's contexts have its values.
+	scoped bool            // a function runs under it, and releases it on return
 
 	// Guarded by tenure.mu.
-	cancelWork   context.CancelCauseFunc // of the running function
-	done         bool                    // released or detached
-	outcome      error                   // of the release
-	observations []Observation           // yet to be told of the end
+	done         bool          // released or detached
+	ctx, work    *leaseContext // its own and the running function's, each made when first needed
+	cause        error         // why it ended
+	outcome      error         // of the release
+	observations []Observation // yet to be told of the end
 }
 
 // Context returns a context that ends before anyone else can get the lock. It has the values of
 // the context that acquired the lease, but not its cancellation. [context.Cause] says why it
 // ended: an error that matches [ErrLost] or [ErrClosed], or [context.Canceled] after a release.
-func (l *Lease) Context() context.Context { return &l.ctx }
+func (l *Lease) Context() context.Context {
+	l.tenure.mu.Lock()
+	defer l.tenure.mu.Unlock()
+	if l.ctx == nil {
+		l.ctx = l.newContext(context.WithoutCancel(l.values))
+	}
+	return l.ctx
+}
 
 // Fence returns a number, below 2^53, that exceeds that of every earlier lease on these names.
 // A resource that refuses writes with a lower fence than it has seen is safe even from a holder
@@ -68,10 +76,10 @@ func (l *Lease) held(ctx context.Context) error {
 		return loss
 	}
 	l.tenure.mu.Lock()
-	done := l.done
+	done, cause := l.done, l.cause
 	l.tenure.mu.Unlock() // A lease's own context takes it in Err.
 	switch {
-	case done && errors.Is(context.Cause(l.ctx.Context), ErrClosed):
+	case done && errors.Is(cause, ErrClosed):
 		return ErrClosed
 	case done:
 		return grant.Errorf(ErrLost, "it was released or detached")
@@ -89,12 +97,10 @@ func (l *Lease) Release(ctx context.Context) error {
 	t.mu.Lock()
 	again, outcome := l.done, l.outcome
 	l.done = true
-	l.end(nil)
+	l.end(context.Canceled)
 	t.leases = slices.DeleteFunc(t.leases, func(other *Lease) bool { return other == l })
 	last := len(t.leases) == 0
-	if last && t.ended == nil {
-		t.ended = context.Canceled
-	}
+	t.ended = t.ended || last
 	t.mu.Unlock()
 
 	switch {
@@ -131,10 +137,20 @@ func (l *Lease) releaseQuietly(ctx context.Context) error {
 
 // end cancels the lease's contexts. The caller holds tenure.mu.
 func (l *Lease) end(cause error) {
-	l.cancel(cause)
-	if l.cancelWork != nil {
-		l.cancelWork(cause)
+	l.cause = cmp.Or(l.cause, cause)
+	for _, ctx := range [...]*leaseContext{l.ctx, l.work} {
+		if ctx != nil {
+			ctx.cancel(l.cause)
+		}
 	}
+}
+
+// ended returns why the lease is over, if it is, and why its grant is lost, if that is.
+func (l *Lease) ended() (cause, loss error) {
+	loss = l.tenure.keeper.Loss()
+	l.tenure.mu.Lock()
+	defer l.tenure.mu.Unlock()
+	return cmp.Or(l.cause, loss), loss
 }
 
 // Commit applies the Redis commands that fn queues, together and at most once, and only if the

@@ -1,7 +1,8 @@
 package holdfast
 
 import (
-	"container/list"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,7 +22,7 @@ type roster struct {
 	replaced atomic.Int64 // counts the times that a server was replaced
 
 	mu      sync.Mutex
-	tenures list.List // of *tenure
+	tenures map[*tenure]struct{}
 	beating bool
 	empty   chan struct{} // closed once the roster is closed and has no tenures
 }
@@ -33,7 +34,7 @@ func (r *roster) add(t *tenure) bool {
 	if r.closed.Load() {
 		return false
 	}
-	t.entry = r.tenures.PushBack(t)
+	r.tenures[t] = struct{}{}
 	if !r.beating {
 		r.beating = true
 		time.AfterFunc(pulse, r.beat)
@@ -45,15 +46,14 @@ func (r *roster) add(t *tenure) bool {
 func (r *roster) remove(t *tenure, granted bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if t.entry == nil {
+	before := len(r.tenures)
+	if delete(r.tenures, t); len(r.tenures) == before {
 		return
 	}
-	r.tenures.Remove(t.entry)
-	t.entry = nil
 	if granted {
 		r.grants.Add(-1)
 	}
-	if r.tenures.Len() == 0 && r.closed.Load() {
+	if len(r.tenures) == 0 && r.closed.Load() {
 		close(r.empty)
 	}
 }
@@ -66,7 +66,7 @@ func (r *roster) beat() {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.beating = r.tenures.Len() > 0; r.beating {
+	if r.beating = len(r.tenures) > 0; r.beating {
 		time.AfterFunc(pulse, r.beat)
 	}
 }
@@ -89,16 +89,11 @@ func (r *roster) close() (tenures []*tenure, empty <-chan struct{}, first bool) 
 	if r.closed.Swap(true) {
 		return nil, nil, false
 	}
-	if r.empty = make(chan struct{}); r.tenures.Len() == 0 {
+	if r.empty = make(chan struct{}); len(r.tenures) == 0 {
 		close(r.empty)
 	}
 	return r.all(), r.empty, true
 }
 
 // all returns the tenures. The caller holds r.mu.
-func (r *roster) all() (tenures []*tenure) {
-	for e := r.tenures.Front(); e != nil; e = e.Next() {
-		tenures = append(tenures, e.Value.(*tenure)) //nolint:forcetypeassert // The list holds nothing else.
-	}
-	return tenures
-}
+func (r *roster) all() []*tenure { return slices.Collect(maps.Keys(r.tenures)) }

@@ -1,7 +1,6 @@
 package holdfast
 
 import (
-	"container/list"
 	"context"
 	"errors"
 	"fmt"
@@ -21,12 +20,11 @@ const lateReleaseWait = 200 * time.Millisecond
 type tenure struct {
 	lock   *Lock
 	keeper keeper.Keeper
-	entry  *list.Element // guarded by the roster
 
 	mu     sync.Mutex
 	grant  grant.Grant // nil until the wait is over; set once
 	leases []*Lease    // not yet released
-	ended  error       // why it takes no more leases
+	ended  bool        // it takes no more leases
 }
 
 // begin gets a grant and its first lease.
@@ -71,12 +69,10 @@ func (l *Lock) begin(ctx context.Context, lease *Lease, wait time.Duration, get 
 
 // join adds a lease, unless the tenure is over. The caller holds t.mu.
 func (t *tenure) join(ctx context.Context, lease *Lease) bool {
-	if t.ended != nil {
+	if t.ended {
 		return false
 	}
-	lease.tenure = t
-	ctx, lease.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
-	lease.ctx = leaseContext{ctx, lease}
+	lease.tenure, lease.values = t, ctx
 	t.leases = append(t.leases, lease)
 	return true
 }
@@ -85,9 +81,7 @@ func (t *tenure) join(ctx context.Context, lease *Lease) bool {
 func (t *tenure) end(cause error) []*Lease {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.ended == nil {
-		t.ended = cause
-	}
+	t.ended = true
 	for _, lease := range t.leases {
 		lease.end(cause)
 	}

@@ -1,5 +1,5 @@
 // Package keeper tends a grant: it renews it, and says that it is lost before anyone else can have
-// it. It owns the grant's deadline and the one timer that watches it.
+// it. It owns the grant's deadline and the timer that watches it.
 package keeper
 
 import (
@@ -23,6 +23,8 @@ type Policy struct {
 	TTL     time.Duration
 	Fixed   bool          // check the grant, but do not prolong it
 	MaxHold time.Duration // 0 for no limit
+	// Schedule, if set, stands in for a keeper's timer while its deadline is far off.
+	Schedule *Schedule
 }
 
 // An Owner is told once when its grant is lost, and must not block.
@@ -34,10 +36,11 @@ type Keeper struct {
 	grant  grant.Grant
 	policy *Policy
 	owner  Owner
-	limit  time.Time // of MaxHold
+	limit  *time.Time // of MaxHold
 
 	mu       sync.Mutex
-	timer    *time.Timer
+	timer    *time.Timer // Until it has stopped, it has either a timer or a slot.
+	slot     *slot
 	deadline time.Time
 	stopped  bool
 	loss     error
@@ -52,10 +55,9 @@ func (k *Keeper) Start(g grant.Grant, policy *Policy, owner Owner) {
 	defer k.mu.Unlock()
 	k.grant, k.policy, k.owner = g, policy, owner
 	if policy.MaxHold > 0 {
-		k.limit = now.Add(policy.MaxHold)
+		k.limit = new(now.Add(policy.MaxHold))
 	}
-	k.readDeadline()
-	k.timer = time.AfterFunc(k.bound(now, k.untilDue(now)), k.tick)
+	k.planRenewal(now, k.readDeadline())
 }
 
 // Deadline returns the moment until which the grant is known to be safe.
@@ -70,18 +72,18 @@ func (k *Keeper) Deadline() time.Time {
 func (k *Keeper) Loss() error { return k.update(func(time.Time) {}) }
 
 // Stop ends the tending, and returns Loss.
-func (k *Keeper) Stop() error {
-	return k.update(func(time.Time) {
-		k.stopped = true
-		k.timer.Stop()
-	})
+func (k *Keeper) Stop() error { return k.update(func(time.Time) { k.stop() }) }
+
+func (k *Keeper) stop() {
+	k.stopped = true
+	k.disarm()
 }
 
 // Lose records a loss that was found by other means.
 func (k *Keeper) Lose(cause error) { _ = k.update(func(time.Time) { k.loss = cause }) }
 
 // Recheck asks the server about the grant now.
-func (k *Keeper) Recheck() { _ = k.update(func(time.Time) { k.timer.Reset(0) }) }
+func (k *Keeper) Recheck() { _ = k.update(func(now time.Time) { k.arm(now, 0) }) }
 
 // update makes a change to a grant that is still being tended and has not lapsed, so that a lapsed
 // one is never revived. It returns the loss, of which it has told the owner.
@@ -100,8 +102,7 @@ func (k *Keeper) update(change func(now time.Time)) error {
 	}
 	loss := k.loss
 	if loss != nil {
-		k.stopped = true
-		k.timer.Stop()
+		k.stop()
 	}
 	k.mu.Unlock()
 	if loss != nil {
@@ -112,7 +113,7 @@ func (k *Keeper) update(change func(now time.Time)) error {
 
 func (k *Keeper) lapse() error {
 	switch {
-	case k.deadline.Equal(k.limit) && k.policy.MaxHold > 0:
+	case k.limit != nil && k.deadline.Equal(*k.limit):
 		return grant.Errorf(grant.ErrLost, "it was held for its maximum of %v", k.policy.MaxHold)
 	case k.trouble != nil:
 		return grant.Errorf(grant.ErrLost, "it could not be renewed in time: %s", k.trouble.Error())
@@ -128,7 +129,7 @@ func (k *Keeper) tick() {
 	again, tending := min(k.policy.TTL/10, time.Second), false
 	_ = k.update(func(now time.Time) {
 		tending = true
-		k.timer.Reset(k.bound(now, again))
+		k.arm(now, again)
 	})
 	if !tending {
 		return
@@ -149,16 +150,16 @@ func (k *Keeper) Renew(ctx context.Context, ttl time.Duration) error {
 	}
 	err := k.grant.Renew(ctx, ttl)
 	loss := k.update(func(now time.Time) {
-		k.readDeadline()
+		until := k.readDeadline()
 		k.trouble = err
 		switch {
 		case errors.Is(err, grant.ErrLost):
 			k.loss = err
 		case err != nil:
-			k.timer.Reset(k.bound(now, k.backoff.Next()))
+			k.arm(now, k.backoff.Next())
 		default:
 			k.backoff = grant.Backoff{}
-			k.timer.Reset(k.bound(now, k.untilDue(now)))
+			k.planRenewal(now, until)
 		}
 	})
 	if loss != nil {
@@ -167,25 +168,43 @@ func (k *Keeper) Renew(ctx context.Context, ttl time.Duration) error {
 	return err
 }
 
-func (k *Keeper) readDeadline() {
-	k.deadline = k.grant.Until()
-	if k.policy.MaxHold > 0 && k.limit.Before(k.deadline) {
-		k.deadline = k.limit
+// readDeadline returns the grant's own, which MaxHold may undercut.
+func (k *Keeper) readDeadline() (until time.Time) {
+	until = k.grant.Until()
+	if k.deadline = until; k.limit != nil && k.limit.Before(until) {
+		k.deadline = *k.limit
 	}
+	return until
 }
 
-// untilDue returns the time to the next renewal: a third of the TTL, or less if little of it is
-// left. It is rounded to a grid, so that the renewals of many leases share their batches.
-func (k *Keeper) untilDue(now time.Time) time.Duration {
+// planRenewal plans the next for a third of the TTL from now, or sooner if little of it is left.
+// Renewals fall on a grid, so that those of many leases share their batches.
+func (k *Keeper) planRenewal(now, until time.Time) {
 	interval := min(k.policy.TTL/3, maxInterval)
 	wait := interval
 	if !k.policy.Fixed {
-		wait = min(wait, k.grant.Until().Sub(now)-k.policy.TTL*3/5)
+		wait = min(wait, until.Sub(now)-k.policy.TTL*3/5)
 	}
-	wait -= time.Duration(now.Add(wait).UnixNano()) % (interval / 64)
-	return max(wait, firstDelay)
+	due := now.Add(wait)
+	if k.policy.Schedule != nil && wait > 10*slotWidth && k.deadline.Sub(due) > 4*maxLag {
+		k.disarm()
+		k.slot = k.policy.Schedule.add(k, due)
+		return
+	}
+	k.arm(now, max(wait-time.Duration(due.UnixNano())%(interval/64), firstDelay))
 }
 
-func (k *Keeper) bound(now time.Time, wait time.Duration) time.Duration {
-	return min(wait, k.deadline.Sub(now))
+// arm sets the keeper's own timer, for no later than the deadline.
+func (k *Keeper) arm(now time.Time, wait time.Duration) {
+	k.disarm()
+	k.timer = time.AfterFunc(min(wait, k.deadline.Sub(now)), k.tick)
+}
+
+func (k *Keeper) disarm() {
+	if k.timer != nil {
+		k.timer.Stop()
+	} else if k.slot != nil {
+		k.policy.Schedule.remove(k, k.slot)
+	}
+	k.timer, k.slot = nil, nil
 }

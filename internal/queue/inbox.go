@@ -30,6 +30,10 @@ type inbox struct {
 	seats   map[script.ID]*seat
 	crowds  map[string]*crowd // by lock
 	running bool
+	// A push can overtake the answer that tells a request to wait for it. The latest of those that
+	// found no seat are kept, so that a request needs none unless it waits.
+	strays [64]script.Push
+	missed atomic.Int64 // counts them
 }
 
 // A seat is one waiter's part of the inbox.
@@ -41,11 +45,21 @@ type seat struct {
 	resting *list.Element // nil while it is on duty
 }
 
-func (in *inbox) listen(id script.ID) *seat {
+// listen seats a waiter whose request left when in.missed was at a mark.
+func (in *inbox) listen(id script.ID, mark int64) *seat {
 	s := &seat{id: id, pushes: make(chan script.Push, 1)}
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.seats[id] = s
+	if missed, kept := in.missed.Load(), int64(len(in.strays)); missed-mark > kept {
+		s.offer(script.Push{})
+	} else {
+		for ; mark < missed; mark++ {
+			if push := in.strays[mark%kept]; push.ID == id {
+				s.offer(push)
+			}
+		}
+	}
 	if !in.running {
 		in.running = true
 		go in.run(in.store.Context())
@@ -123,6 +137,8 @@ func (in *inbox) deliver(push script.Push) {
 	defer in.mu.Unlock()
 	if s := in.seats[push.ID]; s != nil {
 		s.offer(push)
+	} else {
+		in.strays[(in.missed.Add(1)-1)%int64(len(in.strays))] = push
 	}
 }
 
@@ -130,6 +146,7 @@ func (in *inbox) deliver(push script.Push) {
 func (in *inbox) wakeAll() {
 	in.mu.Lock()
 	defer in.mu.Unlock()
+	in.missed.Add(int64(len(in.strays)) + 1) // for those who are yet to sit down
 	for _, s := range in.seats {
 		if s.resting == nil {
 			s.offer(script.Push{})

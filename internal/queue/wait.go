@@ -14,6 +14,7 @@ import (
 type waiting struct {
 	unanswered *node.Call // the request that was out when the context ended
 	last       *node.Call // the latest that found the claim queued
+	mark       int64      // of the inbox, from before that was sent
 	seat       *seat      // nil until it listens for pushes
 	backoff    grant.Backoff
 }
@@ -48,10 +49,8 @@ func (c *Claim) Ask(ctx context.Context) error {
 	default:
 		op = script.Acquire(c.req.Keys, c.id, c.req.Terms, true)
 	}
-	if c.req.Wait && c.wait == nil && c.queue.inbox.live.Load() {
-		c.wait = &waiting{seat: c.queue.inbox.listen(c.id)} // A push may come before the answer.
-	}
 
+	mark := c.queue.inbox.missed.Load()
 	call, err := c.queue.store.Do(ctx, op)
 	answered := call.Over()
 	if answered {
@@ -66,7 +65,7 @@ func (c *Claim) Ask(ctx context.Context) error {
 	if !answered {
 		c.wait.unanswered = call
 	} else if call.Err == nil && call.Verdict == script.Queued {
-		c.wait.last = call
+		c.wait.last, c.wait.mark = call, mark
 	}
 	return err
 }
@@ -141,9 +140,7 @@ func (c *Claim) pause(ctx context.Context, why error) (granted bool) {
 	}
 	inbox := &c.queue.inbox
 	if w.seat == nil {
-		if w.seat = inbox.listen(c.id); inbox.live.Load() {
-			return false // A push may have come and gone.
-		}
+		w.seat = inbox.listen(c.id, w.mark)
 	}
 	var due <-chan time.Time
 	if inbox.onDuty(w.seat, c.req.Keys[0].Lock) {
