@@ -90,7 +90,7 @@ func (l *Lock) nest(ctx context.Context, lease *Lease) (bool, error) {
 // common returns the keys that two locks share.
 func (l *Lock) common(other *Lock) (keys []string) {
 	for _, key := range other.keys {
-		if _, found := slices.BinarySearchFunc(l.keys, key, compareKeys); found {
+		if _, found := slices.BinarySearchFunc(l.keys, key, script.Key.Compare); found {
 			keys = append(keys, key.Lock)
 		}
 	}

@@ -3,8 +3,6 @@ package holdfast
 import (
 	"cmp"
 	"context"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/grant"
@@ -71,13 +69,10 @@ func (c *Client) newLock(kind script.Kind, limit int, names []string, opts []Opt
 	if l.err != nil {
 		return l
 	}
-	l.keys = slices.Grow(l.key[:0], len(names))
-	for _, name := range names {
-		l.keys = append(l.keys, script.NewKey(c.config.prefix, name))
-	}
-	if len(l.keys) > 1 {
-		slices.SortFunc(l.keys, compareKeys)
-		l.keys = slices.Compact(l.keys)
+	if len(names) == 1 {
+		l.keys = append(l.key[:0], script.NewKey(c.config.prefix, names[0]))
+	} else {
+		l.keys = script.NewKeys(c.config.prefix, names)
 	}
 	return l
 }
@@ -108,14 +103,6 @@ func checkName(name string) error {
 		return invalid("%q has the form of one of holdfast's own keys", name)
 	}
 	return nil
-}
-
-// compareKeys is the one order in which every client takes several names.
-func compareKeys(a, b script.Key) int {
-	if a.Slot != b.Slot {
-		return cmp.Compare(a.Slot, b.Slot)
-	}
-	return strings.Compare(a.Lock, b.Lock)
 }
 
 // Acquire waits for the lock. The context bounds only the wait: the lease keeps its values, but

@@ -1,7 +1,10 @@
 package script
 
 import (
+	"cmp"
+	"math"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -13,20 +16,65 @@ type Key struct {
 	Slot   uint16 // the Cluster slot of both
 }
 
+// Compare is the one order in which every client takes several names.
+func (k Key) Compare(other Key) int {
+	if k.Slot != other.Slot {
+		return cmp.Compare(k.Slot, other.Slot)
+	}
+	return strings.Compare(k.Lock, other.Lock)
+}
+
+const ledgerSuffix = ":holdfast:ledger:"
+
 // NewKey returns the key of a name. It depends on prefix+name alone, so clients that split the
 // same text differently still share a ledger.
 func NewKey(prefix, name string) Key {
-	const suffix = ":holdfast:ledger:"
 	var text strings.Builder
-	text.Grow(len(prefix) + len(name) + len(suffix) + saltLen)
+	text.Grow(len(prefix) + len(name) + len(ledgerSuffix) + saltLen)
+	return writeKey(&text, prefix, name)
+}
+
+// NewKeys returns the keys of some names, in order and each once.
+func NewKeys(prefix string, names []string) []Key {
+	size := len(names) * (len(prefix) + len(ledgerSuffix) + saltLen)
+	for _, name := range names {
+		size += len(name)
+	}
+	var text strings.Builder
+	text.Grow(size)
+
+	// Numbers sort several times faster than keys, and leave only those of one slot to compare.
+	unsorted, order := make([]Key, len(names)), make([]uint64, len(names))
+	for i, name := range names {
+		unsorted[i] = writeKey(&text, prefix, name)
+		order[i] = uint64(unsorted[i].Slot)<<32 | uint64(i)
+	}
+	slices.Sort(order)
+	keys := make([]Key, len(names))
+	for start, i := 0, 0; i < len(keys); i++ {
+		if keys[i] = unsorted[order[i]&math.MaxUint32]; i+1 == len(keys) || order[i+1]>>32 != order[i]>>32 {
+			slices.SortFunc(keys[start:i+1], Key.Compare)
+			start = i + 1
+		}
+	}
+	return slices.Compact(keys)
+}
+
+// writeKey adds a ledger's key to text. The lock's is its beginning.
+func writeKey(text *strings.Builder, prefix, name string) Key {
+	start := text.Len()
 	text.WriteString(prefix)
 	text.WriteString(name)
-	lock := text.String()
-	slot := slotOf(lock)
-	text.WriteString(suffix)
-	salt := saltFor(text.String(), slot)
+	lock := text.String()[start:]
+	crc := crc16(0, lock)
+	slot := crc % slots
+	if strings.Contains(lock, "{") {
+		slot = slotOf(lock)
+	}
+	salt := saltFor(crc16(crc, ledgerSuffix), slot)
+	text.WriteString(ledgerSuffix)
 	text.Write(salt[:])
-	return Key{Lock: lock, Ledger: text.String(), Slot: slot}
+	return Key{Lock: lock, Ledger: text.String()[start:], Slot: slot}
 }
 
 // Counter returns the key of the fence counter on a server that is not part of a Cluster.
@@ -47,7 +95,7 @@ var reserved = sync.OnceValue(func() *regexp.Regexp {
 // inSlot appends the four letters that put a key in a slot. Unlike a hash tag, they work whatever
 // braces the key has: it either has a tag already, or is hashed whole.
 func inSlot(stem string, slot uint16) string {
-	salt := saltFor(stem, slot)
+	salt := saltFor(crc16(0, stem), slot)
 	return stem + string(salt[:])
 }
 
@@ -58,8 +106,8 @@ const (
 
 // saltFor relies on the CRC being linear: that of stem+salt is that of the padded stem, xor that
 // of the salt.
-func saltFor(stem string, slot uint16) [saltLen]byte {
-	padded := crc16(crc16(0, stem), "\x00\x00\x00\x00")
+func saltFor(stemCRC, slot uint16) [saltLen]byte {
+	padded := crc16(stemCRC, "\x00\x00\x00\x00")
 	return salts()[(padded^slot)%slots]
 }
 

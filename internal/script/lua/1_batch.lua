@@ -29,6 +29,11 @@ local function clock()
   return micros
 end
 
+-- expiryOf returns the time at which a TTL runs out. Redis sets that faster than it does a TTL.
+local function expiryOf(ttl)
+  return format('%d', math.floor(clock() / 1000) + ttl)
+end
+
 local function lastFence()
   counter = counter or tonumber(call('HGET', counterKey, 'fence') or 0)
   return counter

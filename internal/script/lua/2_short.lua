@@ -8,16 +8,24 @@ local nextKey, nextArg = 1 + claims + 2 * acquires, tickets + 2 * acquires
 local leftOver = {} -- positions of the operations that need the full path
 
 if claims > 0 then
-  local values, mine = call('MGET', unpack(KEYS, 1, claims)), {}
+  local values, mine, count, try, ttl, expiry = call('MGET', unpack(KEYS, 1, claims)), {}, 0, redis.pcall
   for i = 1, claims do
-    local undisturbed = values[i] and sub(values[i], 25, 67) == ARGV[6 + i]
-    if undisturbed and i <= releases then
-      mine[#mine + 1] = KEYS[i]
-    elseif not undisturbed or redis.pcall('PEXPIRE', KEYS[i], ARGV[6 + renewals + i], 'GT') ~= 1 then
-      leftOver[#leftOver + 1] = i -- Redis 6.2 has no GT, so its renewals all end up here.
+    if not values[i] or sub(values[i], 25, 67) ~= ARGV[6 + i] then
+      leftOver[#leftOver + 1] = i
+    elseif i <= releases then
+      count = count + 1
+      mine[count] = KEYS[i]
+    else
+      if ttl ~= ARGV[6 + renewals + i] then
+        ttl = ARGV[6 + renewals + i]
+        expiry = expiryOf(ttl)
+      end
+      if try('PEXPIREAT', KEYS[i], expiry, 'GT') ~= 1 then
+        leftOver[#leftOver + 1] = i -- Redis 6.2 has no GT, so its renewals all end up here.
+      end
     end
   end
-  if mine[1] then
+  if count > 0 then
     call('DEL', unpack(mine))
     released = true
   end

@@ -63,7 +63,7 @@ end
 -- Waiters: "w <id> <arrival> <alive until> <ticket>", ordered by "wa <arrival> <id>".
 
 local function findWaiter(lock, id)
-  local line = firstLine(lock, 'w ' .. id .. ' ')
+  local line = lock.queued ~= false and firstLine(lock, 'w ' .. id .. ' ')
   return line and {line = line, id = id, arrival = sub(line, 28, 43),
     aliveUntil = tonumber(sub(line, 45, 57)), ticket = sub(line, 59)}
 end
@@ -82,6 +82,7 @@ local function putWaiter(lock, ticket, old)
   call('ZADD', lock.ledger, '0', 'wa ' .. arrival .. ' ' .. ticket.id, '0',
     'w ' .. ticket.id .. ' ' .. arrival .. format(' %013d ', now + ticket.patience) .. ticket.text)
   keepLedger(lock, ticket.patience)
+  lock.queued = true
 end
 
 -- Vouchers: "v <client> <alive until> <since>". By one of these a client with a crowd of waiters
@@ -148,13 +149,22 @@ local function putSharer(lock, holder, expiry)
   lock.changed = true
 end
 
--- open reads a lock. It has an owner, permits in use or a foreign value, or else it is free.
+-- While a lock stays shared, a batch reads and writes its string only once.
+local stillShared = {} -- by key
+
+-- open reads a lock. It has an owner, permits in use or a foreign value, or else it is free. What is
+-- learnt of its ledger is noted as queued, reaped and limited, which are nil until then.
 local function open(key, ledger)
+  local lock = stillShared[key]
+  if lock then
+    lock.stepped, lock.unsettled = false, false
+    return lock
+  end
   local value = call('GET', key)
-  local lock = {key = key, ledger = ledger, value = value, owner = parseHolder(value), used = 0}
+  lock = {key = key, ledger = ledger, value = value, owner = parseHolder(value), used = 0}
   if value and not lock.owner then
     local used = match(value, '^' .. SHARED .. '(%d+)$')
-    lock.used, lock.foreign = tonumber(used or 0), not used
+    lock.used, lock.wasShared, lock.foreign = tonumber(used or 0), used, not used
   end
   if (not value or lock.foreign) and firstLine(lock, 'h') then -- their string is gone
     call('ZREMRANGEBYLEX', ledger, '[h', '(i')
@@ -162,17 +172,18 @@ local function open(key, ledger)
   return lock
 end
 
--- save writes the string. It comes last, because a Cluster node that is giving its slot away
+-- write writes the string. It comes last, because a Cluster node that is giving its slot away
 -- refuses to touch a key once it is deleted.
-local function save(lock)
+local function write(lock)
   if not lock.changed then
     return
-  elseif lock.owner and lock.lifetime then
+  end
+  local last = lock.used > 0 and call('ZREVRANGEBYLEX', lock.ledger, '(he ~', '[he ', 'LIMIT', '0', '1')[1]
+  if lock.owner and lock.lifetime then
     call('SET', lock.key, formatHolder(lock.owner), 'PX', format('%d', lock.lifetime))
   elseif lock.owner then
     call('SET', lock.key, formatHolder(lock.owner), 'KEEPTTL')
-  elseif lock.used > 0 then
-    local last = call('ZREVRANGEBYLEX', lock.ledger, '(he ~', '[he ', 'LIMIT', '0', '1')[1]
+  elseif last then
     local lifetime = math.max(1, tonumber(sub(last, 4, 16)) - now)
     keepLedger(lock, lifetime)
     call('SET', lock.key, format('%s%d', SHARED, lock.used), 'PX', format('%d', lifetime))
@@ -180,5 +191,14 @@ local function save(lock)
     call('DEL', lock.key, lock.ledger) -- with any vouchers
   else
     call('DEL', lock.key)
+  end
+end
+
+local function save(lock)
+  if lock.wasShared and lock.used > 0 then
+    stillShared[lock.key] = lock
+  else
+    stillShared[lock.key] = nil
+    write(lock)
   end
 end

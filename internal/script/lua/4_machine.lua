@@ -26,7 +26,8 @@ local function fits(lock, ticket)
   elseif lock.used == 0 or ticket.exclusive then
     return lock.used == 0
   end
-  local wanted, strictest = lock.used + ticket.permits, firstLine(lock, 'hl ')
+  local wanted, strictest = lock.used + ticket.permits, lock.limited ~= false and firstLine(lock, 'hl ')
+  lock.limited = strictest or false
   return (ticket.limit == 0 or wanted <= ticket.limit)
     and (not strictest or wanted <= tonumber(sub(strictest, 4, 13)))
 end
@@ -35,6 +36,7 @@ local function addSharer(lock, holder, ticket, lifetime)
   putSharer(lock, holder, now + lifetime)
   if ticket.limit > 0 then
     call('ZADD', lock.ledger, '0', limitLine(ticket))
+    lock.limited = true
   end
   lock.used = lock.used + ticket.permits
 end
@@ -85,11 +87,13 @@ end
 
 -- reap takes back the permits of shared holders that have lapsed.
 local function reap(lock)
-  while lock.used > 0 do
+  while lock.used > 0 and not lock.reaped do
     local line = firstLine(lock, 'he ')
     if not line then
       lock.used, lock.changed = 0, true
-    elseif tonumber(sub(line, 4, 16)) > now or not spendStep(lock) then
+    elseif tonumber(sub(line, 4, 16)) > now then
+      lock.reaped = true
+    elseif not spendStep(lock) then
       return
     else
       dismiss(lock, findSharer(lock, sub(line, 18)))
@@ -101,7 +105,7 @@ end
 -- the caller. Until it is claimed a grant lasts no longer than its waiter was known to live, so
 -- any number of dead waiters cost one such time together.
 local function promote(lock, caller)
-  while not lock.owner and not lock.foreign do
+  while not lock.owner and not lock.foreign and lock.queued ~= false do
     local id = firstWaiterID(lock)
     lock.queued = id ~= nil
     if not id then

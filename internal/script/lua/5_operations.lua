@@ -130,11 +130,16 @@ function operations.take(keys, ticket, ttl)
   elseif not mayGrant() then
     return {'unvetted'}
   end
-  local record = stampFree() .. ticket
+  local record, expiry, writes, last = stampFree() .. ticket, expiryOf(ttl), {}, 0
   for i = 1, n do
     if not mine[i] then
-      call('SET', keys[i], record, 'PX', ttl)
+      writes[last + 1], writes[last + 2], last = keys[i], record, last + 2
     end
+  end
+  call('PEXPIREAT', writes[1], expiry) -- so that an ACL refuses it before any key lacks a TTL
+  call('MSET', unpack(writes))
+  for i = 1, last, 2 do
+    call('PEXPIREAT', writes[i], expiry)
   end
   return {'granted', math.max(highest, stampedFence)}
 end

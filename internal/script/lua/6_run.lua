@@ -35,4 +35,7 @@ for arg = nextArg, #ARGV, 4 do
   nextKey = lastKey + 1
 end
 
+for _, lock in pairs(stillShared) do
+  write(lock)
+end
 return finish()
