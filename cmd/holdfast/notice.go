@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,10 +22,12 @@ const (
 	eraseLine     = "\r\x1b[K"
 )
 
-// showWait keeps a line on the terminal that says who is in the way. The
-// function that it returns erases the line, and may be called again.
+// showWait keeps a line on the terminal that says who is in the way, and warns
+// of a wait for the enclosing run on any stderr. The function that it returns
+// erases the line, and may be called again.
 func showWait(ctx context.Context, client *holdfast.Client, names []string) (stop func()) {
-	if !term.IsTerminal(int(os.Stderr.Fd())) {
+	onTerminal, inherited := term.IsTerminal(int(os.Stderr.Fd())), inheritedNames(names)
+	if !onTerminal && len(inherited) == 0 {
 		return func() {}
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -39,6 +43,12 @@ func showWait(ctx context.Context, client *holdfast.Client, names []string) (sto
 				return
 			case <-time.After(pause):
 			}
+			if len(inherited) > 0 && warnIfNested(ctx, client, inherited) == nil {
+				inherited = nil
+			}
+			if !onTerminal {
+				continue
+			}
 			if obstacle := findObstacle(ctx, client, names); obstacle != "" {
 				draw(fmt.Sprintf("holdfast: waiting %s for %s", span(time.Since(start).Truncate(time.Second)), obstacle))
 				drawn = true
@@ -49,6 +59,37 @@ func showWait(ctx context.Context, client *holdfast.Client, names []string) (sto
 		cancel()
 		drawing.Wait()
 	}
+}
+
+// inheritedNames returns those of names that an enclosing run says it holds.
+func inheritedNames(names []string) []string {
+	if os.Getenv(fenceVariable) == "" {
+		return nil
+	}
+	held := "\n" + os.Getenv(nameVariable) + "\n"
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.Contains(held, "\n"+name+"\n") })
+}
+
+// warnIfNested says so if the enclosing run still holds one of names. It is only
+// a warning, because a job that has left that run's process group may rightly wait.
+func warnIfNested(ctx context.Context, client *holdfast.Client, names []string) error {
+	for _, name := range names {
+		status, err := client.Inspect(ctx, name)
+		if err != nil {
+			return err
+		}
+		for _, holder := range status.Holders {
+			if number(holder.Fence) == os.Getenv(fenceVariable) {
+				if term.IsTerminal(int(os.Stderr.Fd())) {
+					draw("")
+				}
+				fmt.Fprintf(os.Stderr, "holdfast: waiting for %s, which the enclosing holdfast run (pid %d) holds until its command ends\n",
+					quote(name), holder.PID)
+				return nil
+			}
+		}
+	}
+	return nil
 }
 
 // draw replaces the line, unless that would write over another job's screen.

@@ -19,7 +19,12 @@ import (
 	"github.com/holdfast/holdfast/cmd/holdfast/internal/supervise"
 )
 
-const defaultTTL = 10 * time.Second
+const (
+	defaultTTL = 10 * time.Second
+
+	nameVariable  = "HOLDFAST_NAME"
+	fenceVariable = "HOLDFAST_FENCE"
+)
 
 // A runner is one invocation of holdfast run.
 type runner struct {
@@ -179,8 +184,8 @@ func (r *runner) execute(ctx context.Context, lease *holdfast.Lease) error {
 		return err
 	}
 	r.command.Env = []string{
-		"HOLDFAST_NAME=" + strings.Join(lease.Names(), "\n"),
-		"HOLDFAST_FENCE=" + strconv.FormatInt(lease.Fence(), 10),
+		nameVariable + "=" + strings.Join(lease.Names(), "\n"),
+		fenceVariable + "=" + strconv.FormatInt(lease.Fence(), 10),
 	}
 	start := time.Now()
 	status, err := r.command.Run(lease)

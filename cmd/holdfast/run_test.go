@@ -272,3 +272,39 @@ func TestMaxHoldStopsTheCommandInTime(t *testing.T) {
 func TestALongGraceDoesNotFireOnAHealthyLease(t *testing.T) {
 	newHost(t).run(0, "run", "--ttl", "2", "--grace", "1h", "job", "--", "sleep", "2.5").printedOnly("")
 }
+
+func TestANestedRunSaysThatItWaitsForItself(t *testing.T) {
+	h := newHost(t)
+	const warning = `holdfast: waiting for "job", which the enclosing holdfast run`
+	for line, want := range map[string]int{
+		"job -- holdfast run -E 0 -w 1.5 job -- true":                    1,
+		"a job z -- holdfast run -E 0 -w 1 job -- true":                  1,
+		"job -- env HOLDFAST_FENCE=1 holdfast run -E 0 -w 1 job -- true": 0,
+		"-s job -- holdfast run -s job -- sleep 0.5":                     0,
+	} {
+		p := h.shell("holdfast run " + line)
+		if got := p.stderr.String(); strings.Count(got, warning) != want || strings.Count(got, "\n") != want {
+			t.Errorf("want %d warnings and nothing else: %v", want, p)
+		}
+	}
+}
+
+func TestOnlyAnInheritedNameIsInspected(t *testing.T) {
+	names := []string{"jo", "job", "two\nlines"}
+	for _, c := range []struct {
+		name, fence string
+		want        []string
+	}{
+		{"", "", nil},
+		{"job", "", nil},
+		{"jobs", "7", nil},
+		{"a\njob", "7", []string{"job"}},
+		{"two\nlines", "7", []string{"two\nlines"}},
+	} {
+		t.Setenv(nameVariable, c.name)
+		t.Setenv(fenceVariable, c.fence)
+		if got := inheritedNames(names); !slices.Equal(got, c.want) {
+			t.Errorf("under %q with fence %q: got %q, want %q", c.name, c.fence, got, c.want)
+		}
+	}
+}
