@@ -52,7 +52,18 @@ Durations are seconds, as in 90 or 1.5, or have units, as in 1m30s.`,
 		newRun(srv), newAcquire(srv), newRenew(srv), newRelease(srv),
 		newStatus(srv), newList(srv), newRevoke(srv), newDoctor(srv),
 	)
+	refuseUnknownShells(root)
 	return root
+}
+
+// refuseUnknownShells keeps cobra from printing help, with status 0, where a script is expected.
+func refuseUnknownShells(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	completion, _, _ := root.Find([]string{"completion"})
+	completion.Args = cobra.ArbitraryArgs
+	completion.RunE = func(*cobra.Command, []string) error {
+		return usagef("give one of the shells bash, zsh, fish and powershell")
+	}
 }
 
 func buildVersion() string {

@@ -32,6 +32,8 @@ func TestMistakesAreUsageErrorsThatNameTheCause(t *testing.T) {
 		"run --token t -n -- true":              "--nonblock does not apply",
 		"acquire job":                           "--ttl",
 		"release":                               "HOLDFAST_TOKEN",
+		"completion tcsh":                       "bash, zsh, fish and powershell",
+		"completion":                            "bash, zsh, fish and powershell",
 		"status":                                "NAME",
 		"revoke job --fence 0":                  "--fence",
 		"list --url http://x":                   "unknown scheme",
@@ -68,7 +70,9 @@ func TestHelpVersionAndCompletion(t *testing.T) {
 	h := newHost(t)
 	h.run(0, "--version").printedOnly("holdfast version v9.9.9\n")
 	for _, cmd := range newRoot().Commands() {
-		h.run(0, cmd.Name(), "--help").prints("Examples:")
+		if cmd.Name() != "completion" { // whose help is cobra's
+			h.run(0, cmd.Name(), "--help").prints("Examples:")
+		}
 	}
 	for _, shell := range []string{"bash", "zsh", "fish"} {
 		h.run(0, "completion", shell).prints("__complete")
