@@ -2,6 +2,9 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -38,6 +41,35 @@ func (d *duration) option(with func(time.Duration) holdfast.Option) []holdfast.O
 		return nil
 	}
 	return []holdfast.Option{with(d.value)}
+}
+
+// An exitStatus is a flag that takes what a process can exit with.
+type exitStatus uint8
+
+func (e *exitStatus) Set(s string) error {
+	n, err := strconv.ParseUint(s, 10, 8)
+	if err != nil {
+		return errors.New("an exit status is a number from 0 to 255")
+	}
+	*e = exitStatus(n)
+	return nil
+}
+
+func (e *exitStatus) String() string { return strconv.Itoa(int(*e)) }
+
+func (*exitStatus) Type() string { return "status" }
+
+// explainFlagError puts strconv's complaints about a flag in plain words.
+func explainFlagError(_ *cobra.Command, err error) error {
+	invalid, ok := errors.AsType[*pflag.InvalidValueError](err)
+	if !ok || !strings.HasPrefix(invalid.GetFlag().Value.Type(), "int") {
+		return err
+	}
+	why := "is not a whole number"
+	if errors.Is(err, strconv.ErrRange) {
+		why = "is out of range"
+	}
+	return fmt.Errorf("--%s %s %s", invalid.GetFlag().Name, quote(invalid.GetValue()), why)
 }
 
 // flockAliases lets flock's other long forms stand for ours.

@@ -43,6 +43,7 @@ Durations are seconds, as in 90 or 1.5, or have units, as in 1m30s.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetFlagErrorFunc(explainFlagError)
 	srv := &server{}
 	root.PersistentFlags().StringVar(&srv.url, "url", "", "the server's `URL` (default $HOLDFAST_URL, else $REDIS_URL)")
 	srv.flag = root.PersistentFlags().Lookup("url")

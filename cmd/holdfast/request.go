@@ -28,7 +28,7 @@ type request struct {
 	limit      int
 	permits    int
 	label      string
-	busyStatus uint8
+	busyStatus exitStatus
 }
 
 func (r *request) addFlags(cmd *cobra.Command) {
@@ -37,7 +37,8 @@ func (r *request) addFlags(cmd *cobra.Command) {
 	r.flags.SetNormalizeFunc(flockAliases)
 	r.flags.BoolVarP(&r.nonblock, "nonblock", "n", false, "give up at once if the lock is busy")
 	r.flags.VarP(&r.wait, "wait", "w", "give up after this long (default: never)")
-	r.flags.Uint8VarP(&r.busyStatus, "conflict-exit-code", "E", exitBusy, "exit with this `status` on giving up")
+	r.busyStatus = exitBusy
+	r.flags.VarP(&r.busyStatus, "conflict-exit-code", "E", "exit with this `status` on giving up")
 	r.flags.BoolP("exclusive", "x", false, "take the lock alone, which is the default")
 	r.flags.BoolVarP(&r.shared, "shared", "s", false, "take the lock as one of many readers")
 	r.flags.IntVar(&r.limit, "limit", 0, "make the lock a semaphore of `N` permits")

@@ -81,7 +81,7 @@ Exit status: the command's, or 128 plus its signal; 75 busy; 76 the lock was los
 		if _, unknown := errors.AsType[*pflag.NotExistError](err); unknown {
 			return fmt.Errorf("%w; if it is the command's, put -- before the command", err)
 		}
-		return err
+		return explainFlagError(cmd, err)
 	})
 	return cmd
 }
