@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -18,11 +19,12 @@ import (
 type duration struct {
 	value time.Duration
 	given bool
+	bare  bool // given without a unit
 }
 
 func (d *duration) Set(s string) (err error) {
 	d.value, err = endpoint.ParseDuration(s)
-	d.given = true
+	d.given, d.bare = true, !strings.ContainsFunc(s, unicode.IsLetter)
 	return err
 }
 

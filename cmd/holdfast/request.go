@@ -63,7 +63,22 @@ func (r *request) check() error {
 	if r.nonblock {
 		r.wait = duration{given: true}
 	}
-	return nil
+	return r.checkStrayUnit()
+}
+
+// checkStrayUnit refuses "--once 50 m job", which would mean 50 seconds and two
+// locks. A lone name is never doubted, nor any name once durations have units.
+func (r *request) checkStrayUnit() (err error) {
+	if len(r.names) < 2 || !slices.Contains([]string{"ms", "m", "min", "h"}, r.names[0]) {
+		return nil
+	}
+	r.flags.Visit(func(flag *pflag.Flag) {
+		if d, ok := flag.Value.(*duration); ok && d.bare && d.value > 0 {
+			err = usagef("%s looks like the unit of --%s: write a duration without a space, as in 50m; if it is a lock's name, write --%s %v",
+				quote(r.names[0]), flag.Name, flag.Name, d.value)
+		}
+	})
+	return err
 }
 
 func (r *request) lock(client *holdfast.Client, opts []holdfast.Option) *holdfast.Lock {

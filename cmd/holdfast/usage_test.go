@@ -36,6 +36,8 @@ func TestMistakesAreUsageErrorsThatNameTheCause(t *testing.T) {
 		"release":                               "HOLDFAST_TOKEN",
 		"completion tcsh":                       "bash, zsh, fish and powershell",
 		"completion":                            "bash, zsh, fish and powershell",
+		"run --once 50 m job -- true":           `"m" looks like the unit of --once`,
+		"acquire --ttl 1 h job":                 "write --ttl 1s",
 		"status":                                "NAME",
 		"revoke job --fence 0":                  "--fence",
 		"list --url http://x":                   "unknown scheme",
@@ -79,4 +81,10 @@ func TestHelpVersionAndCompletion(t *testing.T) {
 	for _, shell := range []string{"bash", "zsh", "fish"} {
 		h.run(0, "completion", shell).prints("__complete")
 	}
+}
+
+func TestAUnitCanStillBeAName(t *testing.T) {
+	h := newHost(t)
+	h.run(0, "run", "-w", "5", "m", "--", "printenv", "HOLDFAST_NAME").printedOnly("m\n")
+	h.run(0, "run", "-w", "5s", "m", "n", "--", "printenv", "HOLDFAST_NAME").printedOnly("m\nn\n")
 }
