@@ -42,7 +42,8 @@ func TestDoctorPassesAHealthyServerAndLeavesNoLock(t *testing.T) {
 func TestDoctorFailsAnEvictingServerUnlessAllowed(t *testing.T) {
 	h := newHost(t, "--maxmemory", "100mb", "--maxmemory-policy", "volatile-lru")
 	h.diagnose(exitUnavailable, "eviction", "persistence", "locking")
-	h.run(exitUnavailable, "doctor").prints("fix: CONFIG SET maxmemory-policy noeviction")
+	h.run(exitUnavailable, "doctor").prints("fail  eviction", "fix: CONFIG SET maxmemory-policy noeviction")
+	h.via(h.redis.URL()+"?allow_eviction=1").run(0, "doctor").prints("warn  eviction")
 	h.via(h.redis.URL()+"?allow_eviction=1").diagnose(0, "eviction", "persistence")
 }
 
@@ -68,6 +69,18 @@ func TestDoctorExplainsRights(t *testing.T) {
 	user.diagnose(0, "acl")
 	h.redis.Do("acl", "setuser", "app", "allchannels", "-@scripting")
 	user.diagnose(exitUnavailable, "acl", "locking")
+	user.run(exitUnavailable, "doctor").prints("fix: give the user the ACL rules")
+
+	h.redis.Do("acl", "setuser", "app", "+@all", "resetkeys", "~locks:*")
+	user.run(exitUnavailable, "doctor").prints("fix: set ?prefix=")
+	h.via("redis://app:hunter2@" + h.redis.Addr() + "?prefix=locks:").diagnose(0)
+}
+
+func TestDoctorProbesClusterNodes(t *testing.T) {
+	h := newHost(t)
+	node := redistest.StartLoneCluster(t)
+	node.Do("acl", "setuser", "app", "on", ">hunter2", "~*", "allchannels", "+@all", "-cluster", "+cluster|slots")
+	h.via("redis+cluster://app:hunter2@"+node.Addr()).run(exitUnavailable, "doctor").prints("denied: CLUSTER NODES")
 }
 
 func TestDoctorExaminesEveryPrimary(t *testing.T) {

@@ -1,7 +1,7 @@
 // Package doctor examines a deployment and explains what it finds.
 //
 // It owns the advice but not the verdict: locking is unsafe when the library
-// refuses to lock, so only the library's own check and a trial lock can fail.
+// refuses to lock, so only the library's own check and a trial lock decide that.
 package doctor
 
 import (

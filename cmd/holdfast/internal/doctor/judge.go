@@ -22,8 +22,10 @@ func judge(ctx context.Context, client *holdfast.Client) Finding {
 	if err == nil {
 		return fine("took, defended, renewed and released a trial lock").of("", "locking")
 	}
-	fix := "deal with the cause named here and with the warnings above"
-	if isDenied(err) {
+	fix := "deal with the cause named here and with the findings above"
+	if isKeyDenied(err) {
+		fix = fixKeys
+	} else if isDenied(err) {
 		fix = fixACL
 	}
 	return Finding{Check: "locking", Level: Fail, Detail: strings.TrimPrefix(err.Error(), "holdfast: "), Fix: fix}
@@ -56,4 +58,9 @@ func tryLock(ctx context.Context, client *holdfast.Client) error {
 func isDenied(err error) bool {
 	return err != nil && (redis.IsPermissionError(err) || strings.Contains(err.Error(), "NOPERM") ||
 		strings.Contains(err.Error(), "The user executing the script"))
+}
+
+// isKeyDenied reports whether an ACL refused a key. Each version words that in its own way.
+func isKeyDenied(err error) bool {
+	return isDenied(err) && strings.Contains(err.Error(), " access ") && strings.Contains(err.Error(), " key")
 }

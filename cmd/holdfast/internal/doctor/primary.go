@@ -21,7 +21,8 @@ const (
 	slowRoundTrip  = 50 * time.Millisecond
 	maxClockOffset = time.Second
 
-	fixACL = "give the user the ACL rules in holdfast's docs/deploying.md"
+	fixACL  = "give the user the ACL rules in holdfast's docs/deploying.md"
+	fixKeys = "set ?prefix= in the URL to a prefix of the keys that the user may use, as in ?prefix=locks: for ~locks:*"
 )
 
 // A primary is one server under examination.
@@ -156,8 +157,12 @@ func (p *primary) eviction() Finding {
 	case policy == "noeviction":
 		return fine(policy)
 	default:
-		return warn(fmt.Sprintf("%s can evict a held lock at %s", cmp.Or(policy, "an unknown policy"), p.info["maxmemory_human"]),
+		f := warn(fmt.Sprintf("%s can evict a held lock at %s", cmp.Or(policy, "an unknown policy"), p.info["maxmemory_human"]),
 			"CONFIG SET maxmemory-policy noeviction, or give locks a server of their own; ?allow_eviction=true accepts the risk")
+		if !p.endpoint.AllowEviction {
+			f.Level = Fail // the library refuses this server
+		}
+		return f
 	}
 }
 
@@ -176,6 +181,11 @@ func (p *primary) rights(ctx context.Context) Finding {
 	defer subscription.Close()
 	_, subscribeErr := subscription.ReceiveTimeout(ctx, p.rdb.Options().ReadTimeout)
 
+	var nodesErr error
+	if p.inCluster {
+		nodesErr = p.rdb.ClusterNodes(ctx).Err()
+	}
+
 	var denied []string
 	for _, probe := range []struct {
 		right string
@@ -185,6 +195,7 @@ func (p *primary) rights(ctx context.Context) Finding {
 		{"SUBSCRIBE (so waiters poll)", subscribeErr},
 		{"PUBLISH (so waiters poll)", p.rdb.Publish(ctx, channel, "").Err()},
 		{"WAIT (for replicas)", p.rdb.Wait(ctx, 0, time.Millisecond).Err()},
+		{"CLUSTER NODES (for a primary with no replica online)", nodesErr},
 		{"SCAN (for list)", p.rdb.Scan(ctx, 0, channel, 1).Err()},
 		{"UNWATCH (for Commit)", p.rdb.Do(ctx, "unwatch").Err()},
 	} {
