@@ -34,11 +34,17 @@ type location struct {
 	db       int
 }
 
+// mistypedScheme matches redis:/host and redis//host, but not redis:6379 or redis/0, where redis is a host.
+var mistypedScheme = regexp.MustCompile(`^(?i:rediss?(\+\w+)?|unix)(:/|//)`)
+
 // split takes a URL apart. url.Parse cannot: it rejects lists of hosts and
 // common passwords, and its errors quote the whole URL.
 func split(raw string) (location, params, error) {
 	scheme, rest, found := strings.Cut(strings.TrimSpace(raw), "://")
 	if !found {
+		if mistypedScheme.MatchString(scheme) {
+			return location{}, nil, errors.New("the scheme must end in ://, as in redis://localhost:6379 or unix:///run/redis.sock")
+		}
 		scheme, rest = "redis", scheme
 	}
 	rest, query, _ := strings.Cut(rest, "?")
