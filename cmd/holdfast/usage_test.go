@@ -88,3 +88,11 @@ func TestAUnitCanStillBeAName(t *testing.T) {
 	h.run(0, "run", "-w", "5", "m", "--", "printenv", "HOLDFAST_NAME").printedOnly("m\n")
 	h.run(0, "run", "-w", "5s", "m", "n", "--", "printenv", "HOLDFAST_NAME").printedOnly("m\nn\n")
 }
+
+func TestTLSToAPlainPortNamesTheScheme(t *testing.T) {
+	h := newHost(t)
+	for _, scheme := range []string{"rediss", "rediss+cluster"} {
+		h.via(scheme+"://"+h.redis.Addr()+"?dial_timeout=300ms").run(exitUnavailable, "status", "job").
+			prints("if that port has no TLS, write redis for rediss")
+	}
+}

@@ -55,6 +55,7 @@ func serverOpener(loc location, p params, files tlsFiles) (opener, error) {
 		return nil, err
 	}
 	files.apply(opts.TLSConfig)
+	opts.Dialer = tlsDialer(opts.TLSConfig)
 	opts.MaintNotificationsConfig = noMaintenance()
 	return func() redis.UniversalClient { return redis.NewClient(opts) }, nil
 }
@@ -73,6 +74,7 @@ func sentinelOpener(loc location, p params, files tlsFiles) (opener, error) {
 	opts.SentinelAddrs = append(opts.SentinelAddrs, loc.addrs[1:]...)
 	opts.MasterName = loc.master
 	files.apply(opts.TLSConfig)
+	opts.Dialer = tlsDialer(opts.TLSConfig)
 	return func() redis.UniversalClient { return redis.NewFailoverClient(new(*opts)) }, nil
 }
 
@@ -83,6 +85,7 @@ func clusterOpener(loc location, p params, files tlsFiles) (opener, error) {
 	}
 	opts.Addrs = append(opts.Addrs, loc.addrs[1:]...)
 	files.apply(opts.TLSConfig)
+	opts.Dialer = tlsDialer(opts.TLSConfig)
 	opts.MaintNotificationsConfig = noMaintenance()
 	return func() redis.UniversalClient { return redis.NewClusterClient(new(*opts)) }, nil
 }

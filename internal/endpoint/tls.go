@@ -1,12 +1,16 @@
 package endpoint
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // tlsFiles is what the parameters tls_ca, tls_cert and tls_key name.
@@ -63,4 +67,23 @@ func (f tlsFiles) apply(config *tls.Config) {
 	config.RootCAs = f.roots
 	config.Certificates = f.certs
 	config.ServerName = "" // verify the name of whichever host is dialled, not the first one's
+}
+
+// tlsDialer is go-redis's dialer with a hint, or nil without TLS. A plain Redis port
+// mostly ignores a handshake, which would show only as "context deadline exceeded".
+func tlsDialer(config *tls.Config) func(context.Context, string, string) (net.Conn, error) {
+	if config == nil {
+		return nil
+	}
+	dial := redis.NewDialer(&redis.Options{TLSConfig: config}) // the pool puts dial_timeout on ctx
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := dial(ctx, network, addr)
+		if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+			return nil, err
+		}
+		if _, plain := errors.AsType[tls.RecordHeaderError](err); plain || errors.Is(err, context.DeadlineExceeded) {
+			return nil, fmt.Errorf("%s did not answer the TLS handshake (%w): if that port has no TLS, write redis for rediss", addr, err)
+		}
+		return conn, err
+	}
 }
