@@ -10,6 +10,11 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
+const (
+	maxURL    = 64 << 10 // room for the longest prefix, escaped, and for a token as the password
+	maxQuoted = 200      // of go-redis's complaint, which repeats its input
+)
+
 // An Endpoint is a parsed URL: where the servers are, and how to lock on them.
 type Endpoint struct {
 	Prefix        string
@@ -42,6 +47,9 @@ func Parse(url string) (*Endpoint, error) {
 }
 
 func parse(url string) (*Endpoint, error) {
+	if len(url) > maxURL {
+		return nil, fmt.Errorf("its %d bytes are over %d", len(url), maxURL)
+	}
 	loc, params, err := split(url)
 	if err != nil {
 		return nil, err
@@ -59,6 +67,9 @@ func parse(url string) (*Endpoint, error) {
 	if err != nil && hasSecret {
 		// go-redis quotes what it rejects, which may be the tail of a password.
 		return nil, errors.New("a parameter is unknown here or has a bad value; in a password, write & as %26")
+	}
+	if err != nil && len(err.Error()) > maxQuoted {
+		return nil, fmt.Errorf("%.*s...", maxQuoted, err)
 	}
 	return e, err
 }

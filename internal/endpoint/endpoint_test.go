@@ -207,3 +207,17 @@ func FuzzStringParsesToItself(f *testing.F) {
 		}
 	})
 }
+
+func TestAHugeURLGetsAShortError(t *testing.T) {
+	pad := func(start string, size int) string { return start + strings.Repeat("x", size-len(start)) }
+	mustParse(t, pad("h?client_name=", maxURL))
+	for url, want := range map[string]string{
+		pad("h?client_name=", maxURL+1): "65537 bytes are over 65536",
+		pad("h?dial_timeout=", maxURL):  "invalid dial_timeout",
+		pad("h?", maxURL):               "unexpected option",
+	} {
+		if _, err := Parse(url); err == nil || !strings.Contains(err.Error(), want) || len(err.Error()) > 300 {
+			t.Errorf("Parse(%.20q...) = %.400v, want a short error with %q", url, err, want)
+		}
+	}
+}
