@@ -24,6 +24,9 @@ const (
 
 	nameVariable  = "HOLDFAST_NAME"
 	fenceVariable = "HOLDFAST_FENCE"
+
+	// maxValue fits, with a variable's name, in the 128 KiB that Linux passes as one string.
+	maxValue = 127 << 10
 )
 
 // A runner is one invocation of holdfast run.
@@ -105,6 +108,9 @@ func (r *runner) parse(args []string, dash int) (err error) {
 	}
 	if err := cmp.Or(r.check(), r.checkToken()); err != nil {
 		return err
+	}
+	if size := len(strings.Join(r.names, "\n")); size > maxValue {
+		return usagef("the names take %d bytes, and %s holds %d: use fewer or shorter ones", size, nameVariable, maxValue)
 	}
 
 	if r.command, err = supervise.Find(args); err != nil {

@@ -62,6 +62,10 @@ but renew and run --token, so --ttl must cover the longest gap between those.`,
 
 // printToken releases the lock if its token cannot be delivered, as nobody else then could.
 func printToken(ctx context.Context, client *holdfast.Client, token string) error {
+	if len(token) > maxValue {
+		_ = client.Release(ctx, token) // at worst it lapses
+		return usagef("the token would take %d bytes, and a command can be given %d: use fewer or shorter names", len(token), maxValue)
+	}
 	signal.Ignore(syscall.SIGPIPE)
 	if _, err := fmt.Println(token); err != nil {
 		_ = client.Release(ctx, token) // at worst it lapses

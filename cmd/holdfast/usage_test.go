@@ -3,6 +3,8 @@
 package main
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -95,4 +97,19 @@ func TestTLSToAPlainPortNamesTheScheme(t *testing.T) {
 		h.via(scheme+"://"+h.redis.Addr()+"?dial_timeout=300ms").run(exitUnavailable, "status", "job").
 			prints("if that port has no TLS, write redis for rediss")
 	}
+}
+
+func TestNamesMustFitInAVariable(t *testing.T) {
+	h := newHost(t)
+	names := make([]string, 32)
+	for i := range names {
+		names[i] = fmt.Sprintf("%04096d", i)
+	}
+	h.run(0, slices.Concat([]string{"run", "-c", "true"}, names[:31])...).printedOnly("")
+	h.run(exitUsage, slices.Concat([]string{"run", "-c", "true"}, names)...).prints("the names take 131103 bytes")
+
+	acquire := []string{"acquire", "--ttl", "1h"}
+	h.run(0, "release", h.run(0, slices.Concat(acquire, names[:23])...).stdout.String())
+	h.run(exitUsage, slices.Concat(acquire, names[:24])...).prints("the token would take")
+	h.wantFree(names[0])
 }
