@@ -103,5 +103,5 @@ func report(cmd *cobra.Command, err error) int {
 
 // errorText is an error's message, safe for a terminal and without the library's prefix.
 func errorText(err error) string {
-	return escapeLines(strings.TrimSpace(strings.TrimPrefix(err.Error(), "holdfast: ")))
+	return escapeLines(shorten(strings.TrimSpace(strings.TrimPrefix(err.Error(), "holdfast: "))))
 }

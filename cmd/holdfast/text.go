@@ -35,6 +35,15 @@ func escapeLines(s string) string {
 	return strings.Join(lines, "\n")
 }
 
+// shorten cuts the middle out of a message that repeats a huge argument. The cause is at one end.
+func shorten(s string) string {
+	const limit, kept = 2000, 200
+	if len(s) <= limit {
+		return s
+	}
+	return strings.ToValidUTF8(s[:kept]+"..."+s[len(s)-kept:], "")
+}
+
 // span rounds a duration to what a person cares about.
 func span(d time.Duration) string {
 	if d < 10*time.Second {

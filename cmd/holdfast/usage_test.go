@@ -113,3 +113,17 @@ func TestNamesMustFitInAVariable(t *testing.T) {
 	h.run(exitUsage, slices.Concat(acquire, names[:24])...).prints("the token would take")
 	h.wantFree(names[0])
 }
+
+func TestAHugeArgumentIsNotEchoed(t *testing.T) {
+	h := newHost(t)
+	huge := strings.Repeat("x", 100_000)
+	for want, p := range map[string]*process{
+		"unknown command":   h.run(exitUsage, huge),
+		"is not a duration": h.run(exitUsage, "run", "-w", huge, "job", "--", "true"),
+		"command not found": h.run(exitNotFound, "run", "job", "--", huge),
+	} {
+		if got := p.stderr.String(); !strings.Contains(got, want) || len(got) > 500 {
+			t.Errorf("want a short message with %q, got %d bytes: %.500s", want, len(got), got)
+		}
+	}
+}
