@@ -149,6 +149,12 @@ local function putSharer(lock, holder, expiry)
   lock.changed = true
 end
 
+-- read returns a string, or enough of a long one to tell it from a lock and from other strings.
+local function read(key)
+  local value = call('GETRANGE', key, '0', '2047')
+  return (value ~= '' or call('EXISTS', key) == 1) and value
+end
+
 -- While a lock stays shared, a batch reads and writes its string only once.
 local stillShared = {} -- by key
 
@@ -160,7 +166,7 @@ local function open(key, ledger)
     lock.stepped, lock.unsettled = false, false
     return lock
   end
-  local value = call('GET', key)
+  local value = read(key)
   lock = {key = key, ledger = ledger, value = value, owner = parseHolder(value), used = 0}
   if value and not lock.owner then
     local used = match(value, '^' .. SHARED .. '(%d+)$')

@@ -105,6 +105,7 @@ end
 -- so a holder can use them while Cluster moves its slot.
 
 -- take(locks..., ledgers...; ticket, ttl) takes all or none, and never queues.
+local expiries = {} -- by TTL
 function operations.take(keys, ticket, ttl)
   local n, mine, missing, highest = #keys / 2, {}, #keys / 2, 0
   if call('EXISTS', unpack(keys)) > 0 then
@@ -130,13 +131,17 @@ function operations.take(keys, ticket, ttl)
   elseif not mayGrant() then
     return {'unvetted'}
   end
-  local record, expiry, writes, last = stampFree() .. ticket, expiryOf(ttl), {}, 0
+  local record, expiry, writes, last = stampFree() .. ticket, expiries[ttl], {}, 0
   for i = 1, n do
     if not mine[i] then
       writes[last + 1], writes[last + 2], last = keys[i], record, last + 2
     end
   end
-  call('PEXPIREAT', writes[1], expiry) -- so that an ACL refuses it before any key lacks a TTL
+  if not expiry then
+    expiry = expiryOf(ttl)
+    call('PEXPIREAT', writes[1], expiry) -- so that an ACL refuses it before any key lacks a TTL
+    expiries[ttl] = expiry
+  end
   call('MSET', unpack(writes))
   for i = 1, last, 2 do
     call('PEXPIREAT', writes[i], expiry)
@@ -208,7 +213,7 @@ end
 -- inspect(lock, ledger; after, before) returns the string and a page of the ledger's lines. A
 -- foreign value may be a secret, so only its digest leaves the server.
 function operations.inspect(keys, after, before)
-  local value, size = call('GET', keys[1]) or '', math.max(1, steps * 16)
+  local value, size = read(keys[1]) or '', math.max(1, steps * 16)
   local left = call('PTTL', keys[1])
   if left ~= -2 and not parseHolder(value) and not match(value, '^' .. SHARED .. '%d+$') then
     value = 'foreign ' .. redis.sha1hex(value)
@@ -239,7 +244,7 @@ end
 
 -- lastRun(marker) returns when the last successful run began, in milliseconds, or 0.
 function operations.lastRun(keys)
-  return {'done', tonumber(match(call('GET', keys[1]) or '', '^once1 (%d+)$') or 0)}
+  return {'done', tonumber(match(read(keys[1]) or '', '^once1 (%d+)$') or 0)}
 end
 
 -- markRun(marker; began, period) remembers a successful run until its period is over.
