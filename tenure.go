@@ -25,6 +25,7 @@ type tenure struct {
 	grant  grant.Grant // nil until the wait is over; set once
 	leases []*Lease    // not yet released
 	ended  bool        // it takes no more leases
+	room   [1]*Lease   // for the first, which saves an allocation
 }
 
 // begin gets a grant and its first lease.
@@ -37,6 +38,7 @@ func (l *Lock) begin(ctx context.Context, lease *Lease, wait time.Duration, get 
 		defer cancel()
 	}
 	t := &tenure{lock: l}
+	t.leases = t.room[:0]
 	if !roster.add(t) {
 		return ErrClosed
 	}

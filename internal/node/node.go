@@ -134,7 +134,7 @@ func (n *node) depart() *flight {
 		n.pending = n.pending[1:]
 	}
 	if len(n.pending) == 0 {
-		n.pending = nil // or it would keep these calls alive
+		n.pending = make([]*Call, 0, len(calls)) // The old array would keep these calls alive.
 	}
 	if len(calls) == 0 {
 		n.senders--

@@ -59,7 +59,7 @@ func (c *Claim) Ask(ctx context.Context) error {
 	if err == nil {
 		defer call.Recycle()
 		c.shares = c.req.Terms.Kind != script.Mutex && !call.Alone
-		return c.accept(call.Fence(), grant.SafeUntil(call.Sent, c.req.Terms.TTL))
+		return c.accept(call.Fence, grant.SafeUntil(call.Sent, c.req.Terms.TTL))
 	}
 	c.unqueued()
 	if !answered {

@@ -23,13 +23,22 @@ const (
 type Answer struct {
 	Verdict Verdict
 	Time    time.Time // on the server's clock
+	Fence   int64     // of a grant
 	Alone   bool      // the lock was free, and nobody was waiting
 
 	numbers []int64
 	texts   []string
 }
 
-func parseAnswer(parts []any, now time.Time) Answer {
+// parseAnswer returns no verdict if the reply is malformed.
+func parseAnswer(reply any, now time.Time) Answer {
+	if fence, ok := reply.(int64); ok {
+		return Answer{Verdict: Granted, Time: now, Fence: fence}
+	}
+	parts, _ := reply.([]any)
+	if len(parts) == 0 {
+		return Answer{}
+	}
 	verdict, _ := parts[0].(string)
 	answer := Answer{Verdict: Verdict(verdict), Time: now}
 	for _, part := range parts[1:] {
@@ -42,9 +51,6 @@ func parseAnswer(parts []any, now time.Time) Answer {
 	}
 	return answer
 }
-
-// Fence returns the fence of a grant.
-func (a *Answer) Fence() int64 { return a.number(0) }
 
 // First reports whether a queued request is the next to be served.
 func (a *Answer) First() bool { return a.number(0) == 1 }

@@ -23,7 +23,7 @@ type Batch struct {
 
 	// The reply.
 	time    time.Time
-	fence   []int64  // one element, shared by the answers of the short acquires
+	fence   int64    // of the short acquires
 	answers []Answer // by index in Ops; nil if every operation went as hoped
 }
 
@@ -123,18 +123,18 @@ func (b *Batch) Read(reply any) error {
 		return errMalformed
 	}
 	micros, _ := items[0].(int64)
-	fence, _ := items[1].(int64)
-	b.time, b.fence = time.UnixMicro(micros), []int64{fence}
+	b.time = time.UnixMicro(micros)
+	b.fence, _ = items[1].(int64)
 	if len(items) > 2 {
 		b.answers = make([]Answer, len(b.Ops))
 	}
 	for pair := range slices.Chunk(items[2:], 2) {
 		position, isNumber := pair[0].(int64)
-		parts, _ := pair[1].([]any)
-		if !isNumber || position < 0 || position >= int64(len(b.order)) || len(parts) == 0 {
+		answer := parseAnswer(pair[1], b.time)
+		if !isNumber || position < 0 || position >= int64(len(b.order)) || answer.Verdict == "" {
 			return errMalformed
 		}
-		b.answers[b.order[position]] = parseAnswer(parts, b.time)
+		b.answers[b.order[position]] = answer
 	}
 	return nil
 }
@@ -145,7 +145,7 @@ func (b *Batch) Answer(i int) Answer {
 	case b.answers != nil && b.answers[i].Verdict != "":
 		return b.answers[i]
 	case op.short && op.verb == acquire:
-		return Answer{Verdict: Granted, Time: b.time, Alone: true, numbers: b.fence}
+		return Answer{Verdict: Granted, Time: b.time, Alone: true, Fence: b.fence}
 	}
 	return Answer{Verdict: Done, Time: b.time}
 }

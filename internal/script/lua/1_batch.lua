@@ -11,7 +11,7 @@
 --       acquire, and a verb, a key count and two arguments per other operation
 --
 -- The reply is the server time, the fence of the short acquires, and then a position and an
--- answer for each operation that has more to say than "done".
+-- answer for each operation that has more to say than "done". A grant's answer is its fence.
 
 local KEYS, ARGV, call, sub, format = KEYS, ARGV, redis.call, string.sub, string.format
 local counterKey, receipt = KEYS[#KEYS], ARGV[3]

@@ -10,10 +10,9 @@ local SHARED = 'holdfast1 shared '
 
 local function parseTicket(text)
   local id, kind, permits, limit, ttl, patience, turns =
-    match(text, '^(%w+) (%a) (%d+) (%d+) (%d+) (%d+) (%d+) ')
-  return {text = text, id = id, exclusive = kind == 'm', permits = tonumber(permits),
-    limit = tonumber(limit), ttl = tonumber(ttl), patience = tonumber(patience),
-    turns = tonumber(turns)}
+    match(text, '^([^ ]+) (.) (%d+) (%d+) (%d+) (%d+) (%d+) ')
+  return {text = text, id = id, exclusive = kind == 'm', permits = permits + 0, limit = limit + 0,
+    ttl = ttl + 0, patience = patience + 0, turns = turns + 0}
 end
 
 -- parseHolder returns nil for a value that is not a holder's record.
@@ -27,11 +26,6 @@ end
 local function formatHolder(holder)
   return 'holdfast1 ' .. holder.since .. ' ' .. holder.state .. ' ' .. holder.fence .. ' '
     .. holder.ticket
-end
-
-local function newHolder(ticket, fence)
-  return {since = format('%013d', now), state = HELD, fence = format('%016d', fence),
-    id = ticket.id, ticket = ticket.text}
 end
 
 -- A claim is "h <fence> <id>", and then the fence that it was granted if that was higher. A still
@@ -128,23 +122,22 @@ local function findSharer(lock, id)
   return holder
 end
 
-local function expiryLine(holder)
-  return format('he %013d ', holder.expiry) .. holder.id
+local function expiryLine(line)
+  return 'he ' .. sub(line, 28, 41) .. sub(line, 3, 26)
 end
 
-local function limitLine(ticket)
-  return format('hl %010d ', ticket.limit) .. ticket.id
+local function limitLine(limit, id)
+  return format('hl %010d ', limit) .. id
 end
 
 -- putSharer adds a holder or rewrites one. It adds before it removes, as an empty ledger is gone.
 local function putSharer(lock, holder, expiry)
-  local oldLine, oldExpiryLine = holder.line, holder.line and expiryLine(holder)
+  local oldLine, oldExpiry = holder.line, holder.expiry
   holder.expiry = expiry
   holder.line = 'h ' .. holder.id .. format(' %013d ', expiry) .. formatHolder(holder)
-  local newExpiryLine = expiryLine(holder)
-  call('ZADD', lock.ledger, '0', holder.line, '0', newExpiryLine)
+  call('ZADD', lock.ledger, '0', holder.line, '0', expiryLine(holder.line))
   if oldLine and oldLine ~= holder.line then
-    call('ZREM', lock.ledger, oldLine, oldExpiryLine ~= newExpiryLine and oldExpiryLine or '')
+    call('ZREM', lock.ledger, oldLine, oldExpiry ~= expiry and expiryLine(oldLine) or '')
   end
   lock.changed = true
 end
@@ -158,8 +151,7 @@ end
 -- While a lock stays shared, a batch reads and writes its string only once.
 local stillShared = {} -- by key
 
--- open reads a lock. It has an owner, permits in use or a foreign value, or else it is free. What is
--- learnt of its ledger is noted as queued, reaped and limited, which are nil until then.
+-- open reads a lock. It has an owner, permits in use or a foreign value, or else it is free.
 local function open(key, ledger)
   local lock = stillShared[key]
   if lock then
@@ -167,7 +159,12 @@ local function open(key, ledger)
     return lock
   end
   local value = read(key)
-  lock = {key = key, ledger = ledger, value = value, owner = parseHolder(value), used = 0}
+  lock = {
+    key = key, ledger = ledger, value = value, foreign = false, wasShared = false,
+    owner = parseHolder(value), lifetime = nil, used = 0, changed = false, -- what is to be written
+    queued = nil, limited = nil, reaped = false, -- what has been learnt of the ledger
+    stepped = false, unsettled = false, -- the present operation's use of the batch's steps
+  }
   if value and not lock.owner then
     local used = match(value, '^' .. SHARED .. '(%d+)$')
     lock.used, lock.wasShared, lock.foreign = tonumber(used or 0), used, not used

@@ -35,14 +35,18 @@ end
 local function addSharer(lock, holder, ticket, lifetime)
   putSharer(lock, holder, now + lifetime)
   if ticket.limit > 0 then
-    call('ZADD', lock.ledger, '0', limitLine(ticket))
+    call('ZADD', lock.ledger, '0', limitLine(ticket.limit, ticket.id))
     lock.limited = true
   end
   lock.used = lock.used + ticket.permits
 end
 
+local since
 local function admit(lock, ticket, lifetime)
-  local holder = newHolder(ticket, (reserve(ticket.turns)))
+  local first, last = reserve(ticket.turns)
+  since = since or format('%013d', now)
+  local holder = {since = since, state = HELD, fence = ticket.turns == 1 and last or format('%016d', first),
+    id = ticket.id, ticket = ticket.text}
   if ticket.exclusive then
     lock.owner, lock.lifetime, lock.changed = holder, lifetime, true
   else
@@ -66,9 +70,9 @@ local function dismiss(lock, holder)
   if holder == lock.owner then
     lock.owner = nil
   else
-    local ticket = parseTicket(holder.ticket)
-    call('ZREM', lock.ledger, holder.line, expiryLine(holder), limitLine(ticket))
-    lock.used = lock.used - ticket.permits
+    local permits, limit = match(holder.ticket, '(%d+) (%d+)', 28)
+    call('ZREM', lock.ledger, holder.line, expiryLine(holder.line), limit ~= '0' and limitLine(limit + 0, holder.id) or '')
+    lock.used = lock.used - permits
   end
   lock.changed = true
 end

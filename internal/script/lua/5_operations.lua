@@ -57,7 +57,7 @@ function operations.acquire(keys, text, vouch)
   end
   save(lock)
   if holder then
-    return {'granted', tonumber(holder.fence)}
+    return tonumber(holder.fence)
   elseif lock.unsettled then
     return {'unsettled'}
   elseif ticket.patience == 0 then
@@ -127,7 +127,7 @@ function operations.take(keys, ticket, ttl)
     end
   end
   if missing == 0 then
-    return {'granted', highest}
+    return highest
   elseif not mayGrant() then
     return {'unvetted'}
   end
@@ -146,7 +146,7 @@ function operations.take(keys, ticket, ttl)
   for i = 1, last, 2 do
     call('PEXPIREAT', writes[i], expiry)
   end
-  return {'granted', math.max(highest, stampedFence)}
+  return math.max(highest, stampedFence)
 end
 
 -- extend(locks...; claim, ttl) prolongs all or none, and records the claim's fence on each. The

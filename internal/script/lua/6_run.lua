@@ -12,8 +12,8 @@ local function run(position, verb, keys, first, second)
     answer = {'error', type(answer) == 'table' and answer.err or tostring(answer)}
   end
   if answer then
-    reply[#reply + 1] = position - 1
-    reply[#reply + 1] = answer
+    local size = #reply
+    reply[size + 1], reply[size + 2] = position - 1, answer
   end
 end
 
