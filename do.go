@@ -109,7 +109,7 @@ func (l *Lock) Once(ctx context.Context, every time.Duration, fn func(context.Co
 		if last, err = l.client.insist(ctx, script.LastRun(l.keys)); err != nil {
 			return l.client.explain(ctx, err)
 		}
-		if ran = last.Time.Sub(last.LastRun()) >= every; ran {
+		if ran = !last.RanWithin(every); ran {
 			return fn(ctx)
 		}
 		return nil

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"math"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -194,4 +196,31 @@ func TestDetachGivesAHandedOverLeaseItsWholeTTL(t *testing.T) {
 	if <-token; status(t, c, "job").Holders[0].ExpiresIn < longTTL/2 {
 		t.Fatal("the token is about to lapse")
 	}
+}
+
+func TestOnceRunsOnceInAnyPeriod(t *testing.T) {
+	c := connect(t, start(t))
+	for _, every := range []time.Duration{100 * 365 * 24 * time.Hour, math.MaxInt64} {
+		for _, want := range []bool{true, false} {
+			ran, err := c.Mutex(every.String()).Once(t.Context(), every, nothing)
+			if ok(t, err); ran != want {
+				t.Fatalf("every %v: ran %t, want %t", every, ran, want)
+			}
+		}
+	}
+}
+
+func TestTokensOfAnySize(t *testing.T) {
+	server := start(t)
+	c, names := connect(t, server, holdfast.WithPrefix(strings.Repeat("p", 4096))), make([]string, 1000)
+	for i := range names {
+		names[i] = fmt.Sprintf("%4096d", i)
+	}
+	token := take(t, c.Multi(names, holdfast.WithTTL(longTTL))).Detach()
+	err := connect(t, server).Release(t.Context(), token)
+	if is(t, err, holdfast.ErrInvalid, "prefix"); len(err.Error()) > 500 {
+		t.Fatalf("the error has %d bytes", len(err.Error()))
+	}
+	is(t, c.Release(t.Context(), token+token), holdfast.ErrInvalid, "none has")
+	ok(t, c.Release(t.Context(), token))
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -225,4 +226,26 @@ func TestReadersThatDiedUnderAForeignLockCountForNothing(t *testing.T) {
 	if write := <-writers; write != nil && read.Context().Err() == nil {
 		t.Fatal("a reader and a writer are live together")
 	}
+}
+
+func TestLongForeignStringIsNotReadWhole(t *testing.T) {
+	server := start(t)
+	c := connect(t, server)
+	server.Do("setrange", "job", 32<<20, "x")
+	server.Do("set", "empty", "")
+	for _, name := range []string{"job", "empty"} {
+		is(t, tryErr(t, c.Shared(name)), holdfast.ErrBusy, "foreign")
+		is(t, c.Revoke(t.Context(), name, holdfast.RevokeOptions{}), holdfast.ErrBusy, "Foreign")
+	}
+	if lua, _ := strconv.Atoi(server.Info("used_memory_lua")); lua == 0 || lua > 16<<20 {
+		t.Fatalf("scripts hold %d bytes", lua)
+	}
+	ok(t, c.Revoke(t.Context(), "job", holdfast.RevokeOptions{Foreign: true}))
+	take(t, c.Mutex("job"))
+}
+
+func TestKeyOfAnotherTypeIsNamed(t *testing.T) {
+	server := start(t)
+	server.Do("sadd", "app:job", "member")
+	is(t, tryErr(t, connect(t, server, holdfast.WithPrefix("app:")).Mutex("job")), holdfast.ErrInvalid, `"app:job"`)
 }

@@ -227,3 +227,18 @@ func TestLeaseMayBeExtendedUnderItsOwnContextAsItLapses(t *testing.T) {
 	awaitLoss(t, lease)
 	ok(t, c.Close())
 }
+
+func TestContextThatIsAskedForLateSaysWhyTheLeaseEnded(t *testing.T) {
+	server := start(t)
+	c := connect(t, server, holdfast.WithTTL(longTTL))
+	released, lost, closed := take(t, c.Mutex("released")), take(t, c.Mutex("lost")), take(t, c.Mutex("closed"))
+	ok(t, released.Release(t.Context()))
+	server.Do("del", "lost")
+	is(t, lost.Extend(t.Context(), longTTL), holdfast.ErrLost)
+	is(t, lost.Release(t.Context()), holdfast.ErrLost)
+	ok(t, c.Close())
+	for lease, want := range map[*holdfast.Lease]error{released: context.Canceled, lost: holdfast.ErrLost, closed: holdfast.ErrClosed} {
+		ended(t, lease)
+		is(t, context.Cause(lease.Context()), want)
+	}
+}

@@ -160,6 +160,15 @@ func TestDocumentedACLIsEnough(t *testing.T) {
 	}
 }
 
+func TestMultiThatMayNotSetATTLSetsNothing(t *testing.T) {
+	server := start(t)
+	c := unchecked(t, aclUser(t, server, "-pexpireat"), holdfast.WithPrefix("locks:"), holdfast.WithRestartGrace(0))
+	is(t, tryErr(t, c.Multi([]string{"a", "b"})), holdfast.ErrUnavailable, "ACL")
+	if keys := server.Do("keys", "locks:?").([]any); len(keys) > 0 {
+		t.Fatalf("it left %v", keys)
+	}
+}
+
 func TestUserWithoutINFOIsToldTheFix(t *testing.T) {
 	rdb := aclUser(t, start(t), "-info")
 	prefix := holdfast.WithPrefix("locks:")

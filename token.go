@@ -91,7 +91,7 @@ func (c *Client) lockOf(text string, opts []Option) (*Lock, script.Claim, error)
 	case err != nil:
 		err = invalid("%w", err)
 	case token.Prefix != c.config.prefix:
-		err = invalid("the token is for the prefix %q, and this client has %q", token.Prefix, c.config.prefix)
+		err = invalid("the token is for the prefix %.200q, and this client has %.200q", token.Prefix, c.config.prefix)
 	case token.Servers != len(c.servers):
 		err = invalid("the token is for %d servers, and this client has %d", token.Servers, len(c.servers))
 	case len(token.Names) > maxNames:

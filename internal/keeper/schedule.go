@@ -17,8 +17,10 @@ const (
 // A Schedule starts the routine renewals of a client's keepers, with one timer for all that are
 // due together. Most grants are released before their first, and so never need a timer of their own.
 type Schedule struct {
+	began time.Time
+
 	mu    sync.Mutex
-	slots map[time.Duration]*slot // by time since the epoch
+	slots map[time.Duration]*slot // by time since it began
 }
 
 type slot struct {
@@ -28,17 +30,17 @@ type slot struct {
 
 // NewSchedule returns an empty schedule.
 func NewSchedule() *Schedule {
-	return &Schedule{slots: map[time.Duration]*slot{}}
+	return &Schedule{began: time.Now(), slots: map[time.Duration]*slot{}}
 }
 
 // add makes a keeper tick between slotWidth before a moment and maxLag after it.
 func (s *Schedule) add(k *Keeper, due time.Time) *slot {
-	at := due.Sub(epoch).Truncate(slotWidth)
+	at := due.Sub(s.began).Truncate(slotWidth)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	in := s.slots[at]
 	if in == nil {
-		in = &slot{keepers: map[*Keeper]struct{}{}, timer: time.AfterFunc(at-time.Since(epoch), func() { s.fire(at) })}
+		in = &slot{keepers: map[*Keeper]struct{}{}, timer: time.AfterFunc(at-time.Since(s.began), func() { s.fire(at) })}
 		s.slots[at] = in
 	}
 	in.keepers[k] = struct{}{}
@@ -72,7 +74,7 @@ func (s *Schedule) fire(at time.Duration) {
 			}
 		}()
 	}
-	patience, cancel := context.WithDeadline(context.Background(), epoch.Add(at+maxLag))
+	patience, cancel := context.WithDeadline(context.Background(), s.began.Add(at+maxLag))
 	defer cancel()
 	for k := range keepers {
 		select {

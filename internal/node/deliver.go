@@ -156,6 +156,8 @@ func (f *flight) fail(call *Call, cause error) {
 	case isBrokenLink(cause):
 		f.resend(call, err)
 		return
+	case errors.Is(err, grant.ErrInvalid) && call.op.Size() == 1:
+		err = fmt.Errorf("%w: %q", err, call.op.Key())
 	case isDemoted(cause):
 		n.demoted()
 	}

@@ -34,7 +34,7 @@ func (s *Store) classify(err error) error {
 	case says(err, noSentinel) && errors.Is(err, redis.Nil):
 		return grant.Errorf(grant.ErrUnavailable, "the sentinels know no primary by that name")
 	case says(err, "WRONGTYPE"):
-		return grant.Errorf(grant.ErrInvalid, "the key holds data that is not a lock: %w", err)
+		return grant.Errorf(grant.ErrInvalid, "a key holds data that is not a lock (%w)", err)
 	case says(err, "not allowed from script"):
 		return grant.Errorf(grant.ErrUnsafeServer, "its scripts cannot check for a restart (%w): "+
 			"waive that with WithRestartGrace(0) (URL: restart_grace=0)", err)

@@ -72,8 +72,11 @@ func (a *Answer) Replayed() bool { return a.number(0) == 1 }
 // Wanted returns the indexes of the dropped keys that have waiters.
 func (a *Answer) Wanted() []int64 { return a.numbers }
 
-// LastRun returns when the last successful run began, on the server's clock.
-func (a *Answer) LastRun() time.Time { return time.UnixMilli(a.number(0)) }
+// RanWithin reports whether a successful run began no longer than a period before the answer.
+func (a *Answer) RanWithin(period time.Duration) bool {
+	began := a.number(0)
+	return began != 0 && a.Time.Sub(time.UnixMilli(began)) < period
+}
 
 // Failure returns the server's message for a failed operation.
 func (a *Answer) Failure() string { return a.text() }

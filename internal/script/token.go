@@ -10,7 +10,10 @@ import (
 	"strings"
 )
 
-const tokenMarker = "hf1_"
+const (
+	tokenMarker = "hf1_"
+	maxToken    = 6 << 20 // room for the most names of the greatest length
+)
 
 // A Token is all that another process needs to take up a grant. Of its terms it keeps the kind,
 // permits, limit and TTL.
@@ -40,6 +43,9 @@ func ParseToken(text string) (Token, error) {
 	encoded, marked := strings.CutPrefix(strings.TrimSpace(text), tokenMarker)
 	if !marked {
 		return Token{}, errors.New("this is not a token: one begins with " + tokenMarker)
+	}
+	if len(encoded) > maxToken {
+		return Token{}, fmt.Errorf("this is not a token: none has %d bytes", len(text))
 	}
 	data, err := base64.RawURLEncoding.Strict().DecodeString(encoded)
 	end := len(data) - crc32.Size

@@ -253,6 +253,7 @@ function operations.markRun(keys, began, period)
   if left > 0 then
     began = math.max(tonumber(began), operations.lastRun(keys)[2])
     left = math.max(left, call('PTTL', keys[1]))
+    left = format('%d', left)
     call('PEXPIRE', keys[1], left) -- lets the SET through on a server that is out of memory
     call('SET', keys[1], format('once1 %d', began), 'PX', left)
   end
