@@ -36,6 +36,8 @@ func reservePort(t TB) int {
 	return 0
 }
 
+// isFree listens for a moment. A process that another test forks meanwhile keeps
+// the port until it has started, so whoever listens next may have to try again.
 func isFree(port int) bool {
 	listener, err := net.Listen("tcp", addrOf(port))
 	return err == nil && listener.Close() == nil

@@ -163,14 +163,13 @@ func (p *Proxy) SwallowMessages() {
 // Restore ends every fault, Delay and Freeze included.
 func (p *Proxy) Restore() {
 	p.t.Helper()
-	var err error
-	p.locked(func() {
-		p.faults = faults{}
-		if p.listener == nil {
-			err = p.listen()
-		}
+	Eventually(p.t, patience, "the port of the proxy at "+p.Addr(), func() (listening bool) {
+		p.locked(func() {
+			p.faults = faults{}
+			listening = p.listener != nil || p.listen() == nil
+		})
+		return listening
 	})
-	must(p.t, err)
 	p.Thaw()
 }
 

@@ -70,12 +70,17 @@ func (s *Server) Start() {
 	if s.running() {
 		return
 	}
-	if err := s.spawn(); err != nil {
-		s.t.Fatalf("redistest: %v (install redis-server, or name one in HOLDFAST_TEST_SERVER)", err)
-	}
+	logged := -1 // before the latest try
 	Eventually(s.t, patience, "the server at "+s.Addr()+" to answer", func() bool {
 		if !s.running() {
-			s.t.Fatalf("redistest: the server started with %q exited:\n%s", s.args, s.Log())
+			log := s.Log()
+			if logged >= 0 && !strings.Contains(log[logged:], "Address already in use") {
+				s.t.Fatalf("redistest: the server started with %q exited:\n%s", s.args, log)
+			}
+			logged = len(log)
+			if err := s.spawn(); err != nil {
+				s.t.Fatalf("redistest: %v (install redis-server, or name one in HOLDFAST_TEST_SERVER)", err)
+			}
 		}
 		return s.answers()
 	})
@@ -115,10 +120,7 @@ func (s *Server) Up() bool { return s.running() && !s.paused }
 
 // Log returns all that the server has logged.
 func (s *Server) Log() string {
-	text, err := os.ReadFile(s.logPath())
-	if err != nil {
-		return err.Error()
-	}
+	text, _ := os.ReadFile(s.logPath()) // There is none before it has started.
 	return string(text)
 }
 
