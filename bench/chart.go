@@ -102,7 +102,7 @@ func drawCharts(dir, format string, all []*contest) error {
 }
 
 func (ch chart) render(format string, panels map[distance][]bar) ([]byte, error) {
-	const panelWidth, barPitch, titleHeight, captionHeight, margin vg.Length = 420, 19, 32, 36, 10
+	const panelWidth, barPitch, titleHeight, captionHeight, margin vg.Length = 450, 19, 32, 36, 10
 	var plots []*plot.Plot
 	tallest, longest := 0, 0.0
 	for _, d := range []distance{loopback, remote} {
@@ -131,7 +131,8 @@ func (ch chart) render(format string, panels map[distance][]bar) ([]byte, error)
 	}
 	var image bytes.Buffer
 	_, err = canvas.WriteTo(&image)
-	return image.Bytes(), err
+	// An SVG only names its font. These others have the same widths.
+	return bytes.ReplaceAll(image.Bytes(), []byte("font-family:Liberation Sans"), []byte("font-family:Liberation Sans,Arial,Helvetica")), err
 }
 
 // panel plots bars from the top down. Each shows its value, so there is no scale.
@@ -164,5 +165,6 @@ func panel(d distance, bars []bar) (*plot.Plot, error) {
 	p.Add(labels)
 	p.NominalY(names...)
 	p.HideX()
+	p.Y.Padding = 24 // room for a viewer's wider font
 	return p, nil
 }

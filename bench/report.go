@@ -6,26 +6,36 @@ import (
 	"strings"
 )
 
-// verdictTable has a line for each target, and for each contest that failed.
+// verdictTable has a line for each measure that has a target, with a cell for each distance.
 func verdictTable(all []*contest) string {
-	table := heading("workload", "network", "target", "holdfast", "compared with", "ratio", "verdict")
+	type lineKey struct{ title, measure string }
+	var order []lineKey
+	cells := map[lineKey]map[distance]string{}
+	note := func(c *contest, measure, cell string) {
+		key := lineKey{c.title, measure}
+		if cells[key] == nil {
+			order, cells[key] = append(order, key), map[distance]string{}
+		}
+		cells[key][c.distance] = cell
+	}
 	for _, c := range all {
 		if c.err != nil {
-			reason := strings.ReplaceAll(c.err.Error(), "\n", "; ")
-			table += line(c.title, c.distance.String(), "", "", "", "", "**failed**: "+reason)
+			note(c, "", "**failed**: "+strings.ReplaceAll(c.err.Error(), "\n", "; "))
 			continue
 		}
 		for _, t := range c.targets {
-			v := c.judge(t)
-			rival, ratio, outcome := "", "", "**missed**"
-			if v.rival != "" {
-				rival, ratio = v.rival+": "+t.metric.format(v.rivalValue), figure(v.ratio())+"x"
-			}
-			if v.met {
-				outcome = "met"
-			}
-			table += line(c.title, c.distance.String(), t.String(), t.metric.format(v.value), rival, ratio, outcome)
+			note(c, t.measure(), t.describe(c.judge(t)))
 		}
+	}
+
+	table, above := heading("workload", "measure", "loopback", remote.String()+" round trip"), ""
+	for _, key := range order {
+		title := key.title
+		if title == above {
+			title = ""
+		}
+		table += line(title, key.measure, cells[key][loopback], cells[key][remote])
+		above = key.title
 	}
 	return table
 }

@@ -75,11 +75,11 @@ var rows = []row{
 	}, {
 		name: "own-8", title: "8 goroutines, own names",
 		entrants: cycle{goroutines: 8}.by(everyone...),
-		far:      noSlower,
+		near:     noSlower, far: noSlower,
 	}, {
 		name: "own-32", title: "32 goroutines, own names",
 		entrants: cycle{goroutines: 32}.by(everyone...),
-		far:      noSlower,
+		near:     noSlower, far: noSlower,
 	}, {
 		name: "own-256", title: "256 goroutines, own names",
 		entrants: manyGoroutines(reused),

@@ -20,15 +20,27 @@ type target struct {
 	against role // if set, the bound is a multiple of the best median in that role
 }
 
-func (t target) String() string {
-	relation := "≤"
-	if t.metric.moreIsBetter {
-		relation = "≥"
+func (t target) measure() string {
+	if t.against == pipelined {
+		return t.metric.name + ", peers on AutoPipeline"
 	}
-	if t.against == "" {
-		return fmt.Sprintf("%s %s %g%s", t.metric.name, relation, t.bound, t.metric.unit)
+	return t.metric.name
+}
+
+// describe gives the subject's figure, beside its rival's if it has one, and the bound if it is missed.
+func (t target) describe(v verdict) string {
+	text, bound := "**"+t.metric.format(v.value)+"**", fmt.Sprintf("%g%s", t.bound, t.metric.unit)
+	if t.against != "" {
+		text = fmt.Sprintf("**%sx** (%s; %s: %s)", figure(v.ratio()), t.metric.format(v.value), v.rival, t.metric.format(v.rivalValue))
+		bound = figure(t.bound) + "x"
 	}
-	return fmt.Sprintf("%s %s %sx %s", t.metric.name, relation, figure(t.bound), t.against)
+	switch {
+	case v.met:
+		return text
+	case t.metric.moreIsBetter:
+		return text + ", misses ≥ " + bound
+	}
+	return text + ", misses ≤ " + bound
 }
 
 // reaches reports whether value is at least as good as bound.
