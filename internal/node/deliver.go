@@ -128,14 +128,16 @@ func (f *flight) redirect(call *Call, b *batch) {
 		return
 	}
 	call.resends++
-	call.alone, call.asking = migrating, isAsk && len(b.calls) == 1
+	// The server has spoken of this call's own keys only if the batch named no others.
+	onlyItsKeys := len(b.calls) == 1 && (b.Counter == "" || call.op.NeedsCounter())
+	call.alone, call.asking = migrating, isAsk && onlyItsKeys
 	switch {
 	case isMoved:
 		store.cluster.router.ReloadState(store.ctx)
 		store.cluster.at(moved, f.node).enqueue(call)
 	case call.asking:
 		store.cluster.at(ask, f.node).enqueue(call)
-	case len(b.calls) > 1:
+	case !onlyItsKeys:
 		f.node.enqueue(call)
 	default:
 		time.AfterFunc(2*time.Millisecond<<call.resends, func() { store.route(call) })

@@ -142,8 +142,8 @@ func (f *flight) sort() (probed, durable bool) {
 		}
 		latest.calls, latest.Ops = append(latest.calls, call), append(latest.Ops, op)
 		latest.size += op.Size()
-		if latest.Counter == "" && op.NeedsCounter() {
-			latest.Counter = script.SlotCounter(store.config.Prefix, op.Slot())
+		if store.Sharded() {
+			latest.equip(store, call)
 		}
 	}
 	return probed, durable
@@ -152,8 +152,6 @@ func (f *flight) sort() (probed, durable bool) {
 func (f *flight) newBatch(first *Call) *batch {
 	b := &batch{routing: first.routing}
 	b.RunID, b.TrustedUntil = f.view.vouch(f.sent)
-	// On a Cluster the counter is named only when it must be: while a slot moves, a script runs
-	// only if its keys are all on one side.
 	if store := f.node.store; !store.Sharded() {
 		b.Counter, b.Receipt = store.counter, store.ids.Next()
 		room := min(len(f.calls), maxBatch)
@@ -161,6 +159,18 @@ func (f *flight) newBatch(first *Call) *batch {
 	}
 	f.batches = append(f.batches, b)
 	return b
+}
+
+// equip gives a Cluster's batch the counter and a receipt, if the call has a use for them. While a
+// slot moves, a script runs only if its keys are all on one side, so a release then does without.
+func (b *batch) equip(store *Store, call *Call) {
+	op := &call.op
+	if b.Counter == "" && (op.NeedsCounter() || op.Releases() && !call.alone) {
+		b.Counter = script.SlotCounter(store.config.Prefix, op.Slot())
+	}
+	if b.Receipt == "" && b.Counter != "" && op.Releases() {
+		b.Receipt = store.ids.SlotReceipt()
+	}
 }
 
 // read decodes the replies, and reports whether they come from a server that is not as expected.

@@ -46,5 +46,9 @@ func (ids *IDs) Next() ID {
 	return ID(id[:])
 }
 
+// SlotReceipt returns a receipt for a Cluster slot's counter. There are many of those, so each
+// keeps 32 receipts rather than 1,024.
+func (ids *IDs) SlotReceipt() ID { return ids.Next() + "." }
+
 // Channel returns the channel on which this client is told of grants.
 func (ids *IDs) Channel() string { return "holdfast:" + ids.client }

@@ -67,6 +67,9 @@ func (op *Op) Asks() (ttl time.Duration, ok bool) { return op.ttl, verbs[op.verb
 // Renews reports whether the operation prolongs or checks a grant.
 func (op *Op) Renews() bool { return op.verb == renew || op.verb == extend }
 
+// Releases reports whether the operation gives a grant up.
+func (op *Op) Releases() bool { return op.verb == release || op.verb == drop }
+
 // Durable reports whether success counts only once replicas have acknowledged it.
 func (op *Op) Durable() bool { return verbs[op.verb].durable && (op.ttl > 0 || !op.Renews()) }
 

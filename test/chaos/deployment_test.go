@@ -39,9 +39,6 @@ type deployment struct {
 	serverFaults  []serverFault
 	awaitHealthy  func()
 	exclusiveOnly bool
-	// noReceipts says that the servers keep no record of releases. A client allows
-	// for the copies that it sent, but takes one made on the way for a lost lock.
-	noReceipts bool
 }
 
 var topologies = map[string]func(*testing.T) *deployment{
@@ -78,7 +75,7 @@ func startSentinel(t *testing.T) *deployment {
 func startCluster(t *testing.T) *deployment {
 	t.Helper()
 	cluster := redistest.StartCluster(t)
-	d := &deployment{awaitHealthy: cluster.AwaitHealthy, noReceipts: true}
+	d := &deployment{awaitHealthy: cluster.AwaitHealthy}
 	d.addSites(t, cluster.Nodes, func(network *redistest.Network) clientMaker {
 		return clientsOf(cluster.ClientVia(network))
 	})

@@ -63,7 +63,7 @@ func (n *nemesis) plan() round {
 	for _, s := range sites[:2] {
 		inLinks := n.linkFaults.draw(n.rng)
 		r.faults = append(r.faults, inLinks.at(s, n.rng))
-		r.mayLose = r.mayLose || inLinks.name == repeatScripts && n.deployment.noReceipts
+		r.mayLose = r.mayLose || inLinks.name == repeatScripts && inServers.reshards
 	}
 	r.faults = append(r.faults, fault{inServers.name, func() func() { return inServers.inject(n.rng) }})
 	return r

@@ -14,7 +14,9 @@ import (
 type serverFault struct {
 	name    string
 	forgets bool // locks may be lost with a server's data
-	inject  func(*rand.Rand) (heal func())
+	// reshards says that releases leave no receipt, so one that is repeated on the way may report a loss.
+	reshards bool
+	inject   func(*rand.Rand) (heal func())
 }
 
 func nothing() {}
@@ -142,8 +144,8 @@ func clusterFaults(cluster *redistest.Cluster) []serverFault {
 		}
 	}
 	return []serverFault{
-		{name: "half-move a brisk name's slot", inject: reshard(briskPrefix)},
-		{name: "half-move a lingering name's slot", inject: reshard(lingeringPrefix)},
+		{name: "half-move a brisk name's slot", reshards: true, inject: reshard(briskPrefix)},
+		{name: "half-move a lingering name's slot", reshards: true, inject: reshard(lingeringPrefix)},
 		// Unlike an election, this is over before the leases from before it lapse.
 		{name: "take over from a primary that is cut off", inject: func(rng *rand.Rand) func() {
 			shard := oneOf(rng, cluster.Shards)

@@ -2,6 +2,7 @@ package topology_test
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -279,4 +280,30 @@ func TestSlowNodeDoesNotHoldUpTheOthers(t *testing.T) {
 	stuck.wantWaiting(0)
 	slow.Thaw()
 	stuck.wantLease()
+}
+
+func TestReleaseThatAProxyRepeatsOnAClusterIsNoLoss(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t)
+	network := redistest.NewNetwork(t, cluster.Nodes...)
+	c := connect(t, cluster.ClientVia(network))
+	for _, proxy := range network.Proxies() {
+		proxy.Replay(redistest.Scripts)
+	}
+	for kind, lock := range kinds {
+		for range 40 {
+			check(t, acquire(t, lock(c, "job")).Release(t.Context()))
+		}
+		removed := acquire(t, lock(c, "job"))
+		cluster.ShardOf("job").Primary().Do("del", "job")
+		if err := removed.Release(t.Context()); !errors.Is(err, holdfast.ErrLost) {
+			t.Fatalf("a %v that was removed gave %v", kind, err)
+		}
+	}
+	primary := cluster.ShardOf("job").Primary()
+	for _, counter := range primary.Do("keys", "holdfast:fence*").([]any) {
+		if fields := primary.Do("hlen", counter).(int64); fields > 33 {
+			t.Fatalf("%s has %d fields", counter, fields)
+		}
+	}
 }

@@ -72,7 +72,7 @@ local function mayGrant()
 end
 
 -- finish files the receipt of a batch that released something. By it a second run of the batch
--- can tell its own work from a lost lock. Receipts share 1,024 fields, so they never pile up.
+-- can tell its own work from a lost lock. A receipt's ending is its field, so they never pile up.
 local released = false
 local function finish()
   if released and receipt ~= '' then
