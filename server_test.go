@@ -162,7 +162,7 @@ func TestDocumentedACLIsEnough(t *testing.T) {
 
 func TestMultiThatMayNotSetATTLSetsNothing(t *testing.T) {
 	server := start(t)
-	c := unchecked(t, aclUser(t, server, "-pexpireat"), holdfast.WithPrefix("locks:"), holdfast.WithRestartGrace(0))
+	c := unchecked(t, aclUser(t, server, "-pexpireat", "-del"), holdfast.WithPrefix("locks:"), holdfast.WithRestartGrace(0))
 	is(t, tryErr(t, c.Multi([]string{"a", "b"})), holdfast.ErrUnavailable, "ACL")
 	if keys := server.Do("keys", "locks:?").([]any); len(keys) > 0 {
 		t.Fatalf("it left %v", keys)
