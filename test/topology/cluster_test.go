@@ -307,3 +307,21 @@ func TestReleaseThatAProxyRepeatsOnAClusterIsNoLoss(t *testing.T) {
 		}
 	}
 }
+
+func TestReleaseFindsItsLockOnEitherSideOfAMigration(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t)
+	c := connect(t, cluster.Client(), longTTL)
+	for name, lockMoves := range map[string]bool{"moved": true, "left behind": false} {
+		holder := acquire(t, c.Mutex(name))
+		migration := cluster.Migrate(name)
+		for _, key := range migration.Keys() {
+			if (key == name) == lockMoves {
+				migration.Move(key)
+			}
+		}
+		check(t, holder.Release(t.Context()))
+		migration.Finish()
+		wantRising(t, holder.Fence(), cycle(t, c.Mutex(name)))
+	}
+}
