@@ -161,11 +161,11 @@ func TestDocumentedACLIsEnough(t *testing.T) {
 }
 
 func TestMultiThatMayNotSetATTLSetsNothing(t *testing.T) {
-	server := start(t)
-	c := unchecked(t, aclUser(t, server, "-pexpireat", "-del"), holdfast.WithPrefix("locks:"), holdfast.WithRestartGrace(0))
+	rdb := aclUser(t, start(t), "-pexpireat", "-del") // without DEL, no clean-up hides what it set
+	c := unchecked(t, rdb, holdfast.WithPrefix("locks:"), holdfast.WithRestartGrace(0))
 	is(t, tryErr(t, c.Multi([]string{"a", "b"})), holdfast.ErrUnavailable, "ACL")
-	if keys := server.Do("keys", "locks:?").([]any); len(keys) > 0 {
-		t.Fatalf("it left %v", keys)
+	if left, err := rdb.Exists(t.Context(), "locks:a", "locks:b").Result(); left > 0 || err != nil {
+		t.Fatalf("it left %d keys: %v", left, err)
 	}
 }
 
