@@ -312,6 +312,7 @@ func TestReleaseFindsItsLockOnEitherSideOfAMigration(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t)
 	c := connect(t, cluster.Client(), longTTL)
+	cycle(t, c.Multi(spread(cluster, "load"))) // A node that lacks the script would send the release back.
 	for name, lockMoves := range map[string]bool{"moved": true, "left behind": false} {
 		holder := acquire(t, c.Mutex(name))
 		migration := cluster.Migrate(name)
