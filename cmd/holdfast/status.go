@@ -94,11 +94,7 @@ func printList(locks iter.Seq2[holdfast.Status, error]) error {
 			return cmp.Or(t.flush(), err)
 		}
 		holders, waiters := strconv.Itoa(len(status.Holders)), strconv.Itoa(len(status.Waiters))
-		if len(status.Holders) == 0 {
-			t.add(status.Name, "", holders, waiters, "", "", "", "", "")
-			continue
-		}
-		h := status.Holders[0]
+		h := status.Holders[0] // List yields only locks that are held
 		t.add(status.Name, kind(h), holders, waiters, h.Host, number(h.PID), h.Label, since(h.Since), expires(h))
 	}
 	return t.flush()
