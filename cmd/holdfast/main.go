@@ -44,9 +44,7 @@ Durations are seconds, as in 90 or 1.5, or have units, as in 1m30s.`,
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(explainFlagError)
-	srv := &server{}
-	root.PersistentFlags().StringVar(&srv.url, "url", "", "the server's `URL` (default $HOLDFAST_URL, else $REDIS_URL)")
-	srv.flag = root.PersistentFlags().Lookup("url")
+	srv := addServerFlag(root.PersistentFlags())
 
 	cobra.EnableCommandSorting = false
 	root.AddCommand(

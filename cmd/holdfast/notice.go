@@ -26,7 +26,7 @@ const (
 // of a wait for the enclosing run on any stderr. The function that it returns
 // erases the line, and may be called again.
 func showWait(ctx context.Context, client *holdfast.Client, names []string) (stop func()) {
-	onTerminal, inherited := term.IsTerminal(int(os.Stderr.Fd())), inheritedNames(names)
+	onTerminal, inherited := stderrIsTerminal(), inheritedNames(names)
 	if !onTerminal && len(inherited) == 0 {
 		return func() {}
 	}
@@ -80,7 +80,7 @@ func warnIfNested(ctx context.Context, client *holdfast.Client, names []string) 
 		}
 		for _, holder := range status.Holders {
 			if number(holder.Fence) == os.Getenv(fenceVariable) {
-				if term.IsTerminal(int(os.Stderr.Fd())) {
+				if stderrIsTerminal() {
 					draw("")
 				}
 				fmt.Fprintf(os.Stderr, "holdfast: waiting for %s, which the enclosing holdfast run (pid %d) holds until its command ends\n",
@@ -91,6 +91,8 @@ func warnIfNested(ctx context.Context, client *holdfast.Client, names []string) 
 	}
 	return nil
 }
+
+func stderrIsTerminal() bool { return term.IsTerminal(int(os.Stderr.Fd())) }
 
 // draw replaces the line, unless that would write over another job's screen.
 func draw(line string) {

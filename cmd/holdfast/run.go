@@ -13,7 +13,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/cmd/holdfast/internal/supervise"
@@ -160,7 +159,7 @@ func (r *runner) runWithLock(ctx context.Context, client *holdfast.Client) error
 		}
 		if r.once.given {
 			ran, err := lock.Once(ctx, r.once.value, fn)
-			if err == nil && !ran && term.IsTerminal(int(os.Stderr.Fd())) {
+			if err == nil && !ran && stderrIsTerminal() {
 				granted()
 				fmt.Fprintf(os.Stderr, "holdfast: skipped, as a run succeeded within %v; leave out --once to force one\n", r.once.value)
 			}

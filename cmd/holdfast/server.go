@@ -10,16 +10,18 @@ import (
 )
 
 // server is the choice of Redis, which every subcommand shares.
-type server struct {
-	url  string
-	flag *pflag.Flag
+type server struct{ url *pflag.Flag }
+
+func addServerFlag(flags *pflag.FlagSet) *server {
+	flags.String("url", "", "the server's `URL` (default $HOLDFAST_URL, else $REDIS_URL)")
+	return &server{url: flags.Lookup("url")}
 }
 
 // resolve returns the URL. There is no default, and an empty --url does not
 // fall back on the environment: either could hand each host a lock of its own.
 func (s *server) resolve() (string, error) {
-	if s.flag.Changed {
-		return s.url, nil
+	if s.url.Changed {
+		return s.url.Value.String(), nil
 	}
 	if url := cmp.Or(os.Getenv("HOLDFAST_URL"), os.Getenv("REDIS_URL")); url != "" {
 		return url, nil
