@@ -55,16 +55,6 @@ Durations are seconds, as in 90 or 1.5, or have units, as in 1m30s.`,
 	return root
 }
 
-// refuseUnknownShells keeps cobra from printing help, with status 0, where a script is expected.
-func refuseUnknownShells(root *cobra.Command) {
-	root.InitDefaultCompletionCmd()
-	completion, _, _ := root.Find([]string{"completion"})
-	completion.Args = cobra.ArbitraryArgs
-	completion.RunE = func(*cobra.Command, []string) error {
-		return usagef("give one of the shells bash, zsh, fish and powershell")
-	}
-}
-
 func buildVersion() string {
 	if version != "" {
 		return version

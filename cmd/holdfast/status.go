@@ -1,15 +1,8 @@
 package main
 
 import (
-	"cmp"
-	"context"
 	"fmt"
-	"iter"
 	"os"
-	"slices"
-	"strconv"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -60,68 +53,4 @@ func printStatus(status holdfast.Status) error {
 		t.add("waiting", kind(holdfast.Holder{Kind: w.Kind, Permits: w.Permits}), w.Host, number(w.PID), w.Label, since(w.Since), "", "")
 	}
 	return t.flush()
-}
-
-func newList(srv *server) *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use:   "list [flags] [PATTERN]",
-		Short: "List the locks that are in use",
-		Long: `List shows each of holdfast's locks whose name matches PATTERN, a Redis glob, with its
-first holder. It prints locks as it finds them, in no particular order.`,
-		Example: `  holdfast list
-  holdfast list 'order:*' --json`,
-		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: action(func(cmd *cobra.Command, args []string) error {
-			return srv.with(func(client *holdfast.Client) error {
-				locks := client.List(cmd.Context(), cmp.Or(args...))
-				if asJSON {
-					return printListJSON(locks)
-				}
-				return printList(locks)
-			})
-		}),
-	}
-	addJSONFlag(cmd, &asJSON)
-	return cmd
-}
-
-func printList(locks iter.Seq2[holdfast.Status, error]) error {
-	t := newTable(os.Stdout, "NAME", "KIND", "HOLDERS", "WAITERS", "HOST", "PID", "LABEL", "SINCE", "EXPIRES")
-	for status, err := range locks {
-		if err != nil {
-			return cmp.Or(t.flush(), err)
-		}
-		holders, waiters := strconv.Itoa(len(status.Holders)), strconv.Itoa(len(status.Waiters))
-		h := status.Holders[0] // List yields only locks that are held
-		t.add(status.Name, kind(h), holders, waiters, h.Host, number(h.PID), h.Label, since(h.Since), expires(h))
-	}
-	return t.flush()
-}
-
-// completeName offers the names of the locks in use, as many as it finds in a moment.
-func completeName(srv *server) cobra.CompletionFunc {
-	const patience, enough = time.Second, 1000
-	return func(cmd *cobra.Command, args []string, typed string) (names []string, _ cobra.ShellCompDirective) {
-		if len(args) > 0 {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		ctx, cancel := context.WithTimeout(cmd.Context(), patience)
-		defer cancel()
-		_ = srv.with(func(client *holdfast.Client) error {
-			for status, err := range client.List(ctx, typed+"*") {
-				if err != nil || len(names) == enough {
-					break
-				}
-				// Completion scripts may pass a candidate through the shell's expansion.
-				if name := status.Name; escape(name) == name && !strings.ContainsAny(name, "$`\\\"';&|<>()") {
-					names = append(names, name)
-				}
-			}
-			return nil
-		})
-		slices.Sort(names)
-		return names, cobra.ShellCompDirectiveNoFileComp
-	}
 }
