@@ -54,8 +54,7 @@ func serverOpener(loc location, p params, files tlsFiles) (opener, error) {
 	if err != nil {
 		return nil, err
 	}
-	files.apply(opts.TLSConfig)
-	opts.Dialer = tlsDialer(opts.TLSConfig)
+	opts.Dialer = files.secure(opts.TLSConfig)
 	opts.MaintNotificationsConfig = noMaintenance()
 	return func() redis.UniversalClient { return redis.NewClient(opts) }, nil
 }
@@ -73,8 +72,7 @@ func sentinelOpener(loc location, p params, files tlsFiles) (opener, error) {
 	opts.SentinelUsername, opts.SentinelPassword = sentinelUser, sentinelPassword
 	opts.SentinelAddrs = append(opts.SentinelAddrs, loc.addrs[1:]...)
 	opts.MasterName = loc.master
-	files.apply(opts.TLSConfig)
-	opts.Dialer = tlsDialer(opts.TLSConfig)
+	opts.Dialer = files.secure(opts.TLSConfig)
 	return func() redis.UniversalClient { return redis.NewFailoverClient(new(*opts)) }, nil
 }
 
@@ -84,8 +82,7 @@ func clusterOpener(loc location, p params, files tlsFiles) (opener, error) {
 		return nil, err
 	}
 	opts.Addrs = append(opts.Addrs, loc.addrs[1:]...)
-	files.apply(opts.TLSConfig)
-	opts.Dialer = tlsDialer(opts.TLSConfig)
+	opts.Dialer = files.secure(opts.TLSConfig)
 	opts.MaintNotificationsConfig = noMaintenance()
 	return func() redis.UniversalClient { return redis.NewClusterClient(new(*opts)) }, nil
 }

@@ -59,22 +59,23 @@ func takeTLSFiles(p params, enabled bool) (tlsFiles, error) {
 	return files, nil
 }
 
-// apply completes the configuration that go-redis made, which is nil without TLS.
-func (f tlsFiles) apply(config *tls.Config) {
+type dialer = func(ctx context.Context, network, addr string) (net.Conn, error)
+
+// secure completes the configuration that go-redis made, and returns the dialer
+// that goes with it. Both are nil without TLS.
+func (f tlsFiles) secure(config *tls.Config) dialer {
 	if config == nil {
-		return
+		return nil
 	}
 	config.RootCAs = f.roots
 	config.Certificates = f.certs
 	config.ServerName = "" // verify the name of whichever host is dialled, not the first one's
+	return tlsDialer(config)
 }
 
-// tlsDialer is go-redis's dialer with a hint, or nil without TLS. A plain Redis port
-// mostly ignores a handshake, which would show only as "context deadline exceeded".
-func tlsDialer(config *tls.Config) func(context.Context, string, string) (net.Conn, error) {
-	if config == nil {
-		return nil
-	}
+// tlsDialer is go-redis's dialer with a hint. A plain Redis port mostly ignores
+// a handshake, which would show only as "context deadline exceeded".
+func tlsDialer(config *tls.Config) dialer {
 	dial := redis.NewDialer(&redis.Options{TLSConfig: config}) // the pool puts dial_timeout on ctx
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
 		conn, err := dial(ctx, network, addr)
