@@ -22,8 +22,7 @@ type Server struct {
 	rdb    *redis.Client
 	leases leaseSet
 
-	mu      sync.Mutex
-	down    bool
+	mu      sync.Mutex // also keeps SetDown from overlapping Lose
 	clients []*holdfast.Client
 	// Each operator has the prefix of one client, and stays open when the test closes that.
 	operators []*holdfast.Client
@@ -65,7 +64,6 @@ func (s *Server) URL() string { return "redis://" + s.Addr() }
 func (s *Server) SetDown(down bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.down = down
 	s.server.SetDown(down)
 }
 

@@ -24,8 +24,8 @@ func (s *Server) Lose(name string) {
 	s.t.Helper()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.server.SetDown(false)
-	defer s.server.SetDown(s.down)
+	wasDown := s.server.SetDown(false)
+	defer s.server.SetDown(wasDown)
 
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()

@@ -47,10 +47,10 @@ func Start() (*Server, error) {
 func (s *Server) Addr() string { return s.mini.Addr() }
 
 // SetDown makes the server refuse every command, or serve again. Its keys go on expiring.
-func (s *Server) SetDown(down bool) {
+func (s *Server) SetDown(down bool) (wasDown bool) {
 	s.mini.Lock() // never in the middle of a script
 	defer s.mini.Unlock()
-	s.down.Store(down)
+	return s.down.Swap(down)
 }
 
 // Close stops the server.
