@@ -24,6 +24,7 @@
 package holdfastotel
 
 import (
+	"cmp"
 	"errors"
 
 	"go.opentelemetry.io/otel"
@@ -84,15 +85,9 @@ func New(opts ...Option) *Observer {
 	for _, opt := range opts {
 		opt(&c)
 	}
-	if c.tracers == nil {
-		c.tracers = otel.GetTracerProvider()
-	}
-	if c.meters == nil {
-		c.meters = otel.GetMeterProvider()
-	}
+	o := &Observer{tracer: cmp.Or(c.tracers, otel.GetTracerProvider()).Tracer(scope), nameLabel: c.nameLabel}
+	meter := cmp.Or(c.meters, otel.GetMeterProvider()).Meter(scope)
 
-	o := &Observer{tracer: c.tracers.Tracer(scope), nameLabel: c.nameLabel}
-	meter := c.meters.Meter(scope)
 	var errs [5]error
 	o.requests, errs[0] = meter.Int64Counter("holdfast.requests",
 		metric.WithUnit("{request}"), metric.WithDescription("Requests for a lock that were granted or failed."))
