@@ -42,7 +42,7 @@ func TestHealthyCluster(t *testing.T) {
 		} {
 			for _, lock := range kinds {
 				held := contest{acquire(t, lock(a, name)), enqueue(t, b, name)}
-				held.finish(t)
+				finish(t, held)
 				check(t, held.waiter.lease.Release(t.Context()))
 			}
 		}
@@ -162,9 +162,7 @@ func TestClusterFailoverKeepsHoldersAndWaiters(t *testing.T) {
 		stop(old.Server)
 		shard.AwaitPromotion(old)
 		acquire(t, waiters.Mutex(free))
-		for _, contest := range contests {
-			contest.finish(t)
-		}
+		finish(t, contests...)
 	})
 }
 
@@ -178,9 +176,7 @@ func TestPlannedClusterFailoverKeepsHoldersAndWaiters(t *testing.T) {
 
 	cluster.Failover(shard)
 	cluster.Failover(shard)
-	for _, contest := range contests {
-		contest.finish(t)
-	}
+	finish(t, contests...)
 }
 
 func TestClusterPrimaryWithoutItsReplicasGrantsNothing(t *testing.T) {
@@ -234,9 +230,7 @@ func TestMutexSurvivesAHalfMigratedSlot(t *testing.T) {
 	for _, migration := range migrations {
 		migration.Finish()
 	}
-	for _, contest := range contests {
-		contest.finish(t)
-	}
+	finish(t, contests...)
 }
 
 func TestReleaseDuringAMigrationFreesTheLock(t *testing.T) {
@@ -261,9 +255,7 @@ func TestEveryKindSurvivesAResharding(t *testing.T) {
 	for name := range kinds {
 		cluster.Migrate(name).Finish()
 	}
-	for _, contest := range contests {
-		contest.finish(t)
-	}
+	finish(t, contests...)
 }
 
 func TestSlowNodeDoesNotHoldUpTheOthers(t *testing.T) {

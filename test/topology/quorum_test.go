@@ -69,7 +69,7 @@ func TestQuorumRunsAtTheHealthyMajoritysPace(t *testing.T) {
 			wantRefusal(t, newcomer.Mutex("held"), holdfast.ErrBusy)
 			w := startWaiter(t, newcomer.Mutex("held"))
 			w.wantWaiting(3 * time.Second)
-			contest{held, w}.finish(t)
+			finish(t, contest{held, w})
 		})
 	})
 }

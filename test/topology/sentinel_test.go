@@ -52,9 +52,7 @@ func TestSentinelFailoverKeepsHoldersAndWaiters(t *testing.T) {
 		stop(old.Server)
 		sentinel.AwaitPromotion(old)
 		wantPromptResumption(t, waiters.Mutex("free"))
-		for _, contest := range contests {
-			contest.finish(t)
-		}
+		finish(t, contests...)
 	})
 }
 
@@ -115,9 +113,7 @@ func TestSentinelClientFollowsAPlannedFailover(t *testing.T) {
 	sentinel.Sentinels[0].Do("sentinel", "failover", redistest.MasterName)
 	sentinel.AwaitPromotion(old)
 	sentinel.AwaitReplication(old)
-	for _, contest := range contests {
-		contest.finish(t)
-	}
+	finish(t, contests...)
 }
 
 func TestSentinelMisconfigurationsAreRefused(t *testing.T) {

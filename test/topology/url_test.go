@@ -25,7 +25,7 @@ func wantWorking(t *testing.T, rawURL string) {
 	wantRefusal(t, rival.Mutex("job"), holdfast.ErrBusy)
 	w := startWaiter(t, rival.Mutex("job"))
 	w.wantWaiting(moment / 10)
-	contest{holder, w}.finish(t)
+	finish(t, contest{holder, w})
 	check(t, w.lease.Release(t.Context()))
 }
 

@@ -78,11 +78,13 @@ func startContests(t *testing.T, holders, waiters *holdfast.Client, nameFor func
 	return contests
 }
 
-// finish checks that the holder still holds, and that the waiter comes next.
-func (c contest) finish(t *testing.T) {
+// finish checks that each holder still holds, and that its waiter comes next.
+func finish(t *testing.T, contests ...contest) {
 	t.Helper()
-	wantHeld(t, c.holder)
-	c.waiter.wantWaiting(0)
-	check(t, c.holder.Release(patiently(t)))
-	wantRising(t, c.holder.Fence(), c.waiter.wantLease().Fence())
+	for _, c := range contests {
+		wantHeld(t, c.holder)
+		c.waiter.wantWaiting(0)
+		check(t, c.holder.Release(patiently(t)))
+		wantRising(t, c.holder.Fence(), c.waiter.wantLease().Fence())
+	}
 }
