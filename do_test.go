@@ -106,7 +106,7 @@ func TestLeadRidesOutAnOutageAndADeadCandidate(t *testing.T) {
 	redistest.Eventually(t, patience, "the live candidate leads", func() bool { return terms.Load() == 1 })
 
 	proxy.Refuse()
-	awaitGone(t, server, "leader")
+	server.AwaitGone("leader")
 	proxy.Restore()
 	redistest.Eventually(t, patience, "it leads again", func() bool { return terms.Load() == 2 })
 	stop()
@@ -145,13 +145,13 @@ func TestCloseEndsWaitsAndLeasesButNotRunningFunctions(t *testing.T) {
 	is(t, context.Cause(work), holdfast.ErrClosed)
 	is(t, tryErr(t, c.Mutex("new")), holdfast.ErrClosed)
 	ok(t, held.Release(t.Context()))
-	awaitGone(t, server, "held")
+	server.AwaitGone("held")
 	is(t, tryErr(t, rival.Mutex("detached")), holdfast.ErrBusy)
 	is(t, tryErr(t, rival.Mutex("running")), holdfast.ErrBusy)
 
 	close(finish)
 	is(t, <-finished, holdfast.ErrClosed)
-	awaitGone(t, server, "running")
+	server.AwaitGone("running")
 }
 
 func TestCloseEndsAWaitOnAServerThatHangs(t *testing.T) {

@@ -67,7 +67,7 @@ func TestLeaseSurvivesAShortOutageAndNotALongOne(t *testing.T) {
 	ok(t, lease.Context().Err())
 
 	proxy.Blackhole()
-	awaitGone(t, server, "job")
+	server.AwaitGone("job")
 	ended(t, lease)
 	proxy.Restore()
 
@@ -81,7 +81,7 @@ func TestLateRenewalDoesNotReviveALease(t *testing.T) {
 	server, proxy := proxied(t)
 	lease := take(t, connect(t, proxy).Mutex("job", holdfast.WithTTL(time.Second)))
 	proxy.Freeze()
-	awaitGone(t, server, "job")
+	server.AwaitGone("job")
 	proxy.Thaw()
 	is(t, lease.Extend(t.Context(), time.Minute), holdfast.ErrLost)
 	ok(t, tryErr(t, connect(t, server).Mutex("job")))
@@ -108,7 +108,7 @@ func TestMaxHoldEndsALeaseAndItsRenewal(t *testing.T) {
 	server := start(t)
 	lease := take(t, connect(t, server).Mutex("job", holdfast.WithTTL(time.Second), holdfast.WithMaxHold(1500*time.Millisecond)))
 	awaitLoss(t, lease, "maximum")
-	awaitGone(t, server, "job")
+	server.AwaitGone("job")
 }
 
 func TestFixedLeaseHearsOfRevocation(t *testing.T) {
@@ -221,7 +221,7 @@ func TestLeaseMayBeExtendedUnderItsOwnContextAsItLapses(t *testing.T) {
 	go func() {
 		_ = lease.Extend(pausing{lease.Context(), lease.Deadline().Add(time.Millisecond)}, time.Second)
 	}()
-	awaitGone(t, server, "job")
+	server.AwaitGone("job")
 	time.Sleep(100 * time.Millisecond) // for Extend to go on
 	is(t, lease.Extend(t.Context(), time.Second), holdfast.ErrLost)
 	awaitLoss(t, lease)

@@ -170,11 +170,6 @@ func ended(t testing.TB, lease *holdfast.Lease) {
 	}
 }
 
-func awaitGone(t testing.TB, server *redistest.Server, key string) {
-	t.Helper()
-	redistest.Eventually(t, patience, key+" is gone", func() bool { return server.Do("exists", key) == int64(0) })
-}
-
 func nothing(context.Context) error { return nil }
 
 // A holder is another process that takes the lock "job", with a TTL of 1 s.

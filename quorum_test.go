@@ -62,7 +62,7 @@ func TestQuorumLeaseAndItsTokenOutliveARollingRestart(t *testing.T) {
 	ok(t, err)
 	ok(t, resumed.Release(t.Context()))
 	for _, server := range servers {
-		awaitGone(t, server, "job")
+		server.AwaitGone("job")
 	}
 }
 

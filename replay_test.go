@@ -164,7 +164,7 @@ func TestStallPastTheReadTimeoutLeavesNoOrphan(t *testing.T) {
 		}
 	})
 	ok(t, take(t, c.Mutex("job")).Release(t.Context()))
-	awaitGone(t, server, "job")
+	server.AwaitGone("job")
 }
 
 func TestTightLoopUnderAnEndlessContextSurvivesFaults(t *testing.T) {
@@ -176,7 +176,7 @@ func TestTightLoopUnderAnEndlessContextSurvivesFaults(t *testing.T) {
 		}
 		ok(t, lock.Do(context.Background(), nothing))
 	}
-	awaitGone(t, server, "job")
+	server.AwaitGone("job")
 }
 
 func TestReleaseGoesOnThroughACutLink(t *testing.T) {
@@ -187,7 +187,7 @@ func TestReleaseGoesOnThroughACutLink(t *testing.T) {
 		is(t, lease.Release(t.Context()), holdfast.ErrUnavailable)
 		ended(t, lease)
 		proxy.Restore()
-		awaitGone(t, server, "job")
+		server.AwaitGone("job")
 		ok(t, lease.Release(t.Context()))
 	}
 }

@@ -191,7 +191,7 @@ func TestCrowdOfWaitersKeepsItsOrderCheaply(t *testing.T) {
 			}
 			together(len(leases), func(i int) { _ = leases[i].Release(t.Context()) })
 			ok(t, last().Release(t.Context()))
-			awaitGone(t, server, "book")
+			server.AwaitGone("book")
 		})
 	}
 }

@@ -23,6 +23,12 @@ func (s *Server) Info(field string) string {
 	return fieldOf(text, field)
 }
 
+// AwaitGone waits until the server no longer has a key.
+func (s *Server) AwaitGone(key string) {
+	s.t.Helper()
+	Eventually(s.t, patience, key+" to be removed", func() bool { return s.Do("exists", key) == int64(0) })
+}
+
 // try runs a command once, on a connection of its own so that no earlier fault
 // affects it. A server that is paused fails at once.
 func (s *Server) try(args ...any) *redis.Cmd {

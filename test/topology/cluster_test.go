@@ -187,7 +187,7 @@ func TestClusterPrimaryWithoutItsReplicasGrantsNothing(t *testing.T) {
 
 	primary.Front.Freeze()
 	wantRefusal(t, c.Mutex(names[0]), holdfast.ErrUnavailable)
-	awaitGone(t, primary.Server, names[0])
+	primary.AwaitGone(names[0])
 	cycle(t, c.Mutex(names[1]))
 
 	primary.Front.Refuse()

@@ -150,8 +150,3 @@ func wantRising(t *testing.T, earlier, later int64) {
 		t.Fatalf("fence %d came after fence %d", later, earlier)
 	}
 }
-
-func awaitGone(t *testing.T, server *redistest.Server, key string) {
-	t.Helper()
-	redistest.Eventually(t, patience, key+" to be removed", func() bool { return server.Do("exists", key) == int64(0) })
-}

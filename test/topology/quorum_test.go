@@ -85,7 +85,7 @@ func TestQuorumWithoutAMajorityGrantsNothingAndLeavesNoKeys(t *testing.T) {
 
 			wantRefusal(t, c.Mutex("job"), holdfast.ErrUnavailable)
 			for _, server := range q.servers[minority+1:] {
-				awaitGone(t, server, "job")
+				server.AwaitGone("job")
 			}
 			wantLost(t, held)
 		})

@@ -37,7 +37,7 @@ func TestUnreplicatedGrantIsRolledBack(t *testing.T) {
 	replicas[0].Link.Freeze()
 	for name, lock := range kinds {
 		wantRefusal(t, lock(c, name), holdfast.ErrUnavailable)
-		awaitGone(t, primary, name)
+		primary.AwaitGone(name)
 	}
 }
 
@@ -93,7 +93,7 @@ func TestUnreplicatedRenewalsDoNotCount(t *testing.T) {
 	lease := acquire(t, connect(t, primary.Client()).Mutex("job", holdfast.WithTTL(2*time.Second)))
 
 	replicas[0].Link.Freeze()
-	awaitGone(t, replicas[0].Server, "job")
+	replicas[0].AwaitGone("job")
 	if lease.Context().Err() == nil {
 		t.Fatal("the lease is live, though the replica would grant the lock if it were promoted")
 	}
