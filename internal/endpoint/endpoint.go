@@ -69,7 +69,7 @@ func parse(url string) (*Endpoint, error) {
 		return nil, errors.New("a parameter is unknown here or has a bad value; in a password, write & as %26")
 	}
 	if err != nil && len(err.Error()) > maxQuoted {
-		return nil, fmt.Errorf("%.*s...", maxQuoted, err)
+		return nil, fmt.Errorf("%.*s...", maxQuoted, err) //nolint:revive,staticcheck // The dots mark a cut, and end no sentence.
 	}
 	return e, err
 }
