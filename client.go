@@ -32,6 +32,7 @@ type Client struct {
 
 	source  source
 	servers group.Servers
+	queues  []*queue.Queue // one for each server
 	owned   []io.Closer
 	roster  roster
 }
@@ -50,8 +51,8 @@ func New(rdb redis.UniversalClient, opts ...Option) *Client {
 }
 
 // NewQuorum returns a client that holds each lock on a majority of three or more independent
-// servers, as in Redlock. It offers [Client.Mutex] and [Client.Multi], and serves waiters in no
-// particular order.
+// servers, as in Redlock. It offers [Client.Mutex] and [Client.Multi], without [Lock.Once] or
+// [Lease.Commit], and serves waiters in no particular order.
 func NewQuorum(nodes []redis.UniversalClient, opts ...Option) (*Client, error) {
 	if len(nodes) < 3 {
 		return nil, invalid("a quorum of %d servers survives no failure: give it at least 3, or use New", len(nodes))
@@ -62,8 +63,8 @@ func NewQuorum(nodes []redis.UniversalClient, opts ...Option) (*Client, error) {
 	}
 	named := map[string]bool{}
 	for _, server := range c.servers {
-		addr := server.Store().Addr()
-		if server.Store().Sharded() {
+		addr := server.Addr()
+		if server.Sharded() {
 			return nil, invalid("a Cluster cannot be one server of a quorum")
 		} else if addr != "" && named[addr] {
 			return nil, invalid("the quorum names %s twice", addr)
@@ -81,7 +82,8 @@ func NewQuorum(nodes []redis.UniversalClient, opts ...Option) (*Client, error) {
 //	redis+quorum://h1:6379,h2:6379,h3:6379
 //
 // Beside go-redis's own parameters, a URL takes prefix, allow_eviction, replica_acks,
-// restart_grace, tls_ca, tls_cert, tls_key and sentinel_password. Options override them.
+// restart_grace, tls_ca, tls_cert, tls_key, sentinel_username and sentinel_password. Options
+// override them.
 func Open(url string, opts ...Option) (*Client, error) {
 	at, err := endpoint.Parse(url)
 	if err != nil {
@@ -138,12 +140,13 @@ func newClient(nodes []redis.UniversalClient, opts []Option) *Client {
 			c.err = err
 			return c
 		}
-		c.servers, c.roster.stores = append(c.servers, queue.New(store)), append(c.roster.stores, store)
+		c.servers, c.queues = append(c.servers, store), append(c.queues, queue.New(store))
 	}
+	c.roster.probe = c.servers.Probe
 	if c.isQuorum() {
-		c.source = group.NewQuorum(c.servers)
+		c.source = group.NewQuorum(c.queues)
 	} else {
-		c.source = group.NewMulti(c.servers[0], turns.New(c.servers[0]))
+		c.source = group.NewMulti(c.queues[0], turns.New(c.queues[0]))
 	}
 	return c
 }
@@ -161,8 +164,9 @@ func (c *Client) ready(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// Check returns once locking can begin, which on a server that has just started takes up to 2 s.
-// Call it at start-up, to find a wrong address, a wrong password or an unsafe server early.
+// Check returns once locking can begin, which on a server that has just started takes up to 2 s
+// (see [WithRestartGrace]). Call it at start-up, to find a wrong address, a wrong password or an
+// unsafe server early.
 func (c *Client) Check(ctx context.Context) error {
 	if err := c.ready(ctx); err != nil {
 		return err
@@ -178,8 +182,8 @@ func (c *Client) Close() error {
 	if !first {
 		return nil
 	}
-	for _, server := range c.servers {
-		server.Drain()
+	for _, q := range c.queues {
+		q.Drain()
 	}
 	for _, t := range tenures {
 		t.close()
@@ -202,7 +206,7 @@ func (c *Client) shutDown() error {
 	ctx, cancel := context.WithTimeout(context.Background(), closeWait)
 	defer cancel()
 	c.config.policy.Schedule.Close()
-	node.Close(ctx, c.roster.stores)
+	node.Close(ctx, c.servers)
 	return closeAll(c.owned)
 }
 

@@ -130,7 +130,7 @@ func (l *Lock) Once(ctx context.Context, every time.Duration, fn func(context.Co
 // insist runs an operation through outages.
 func (c *Client) insist(ctx context.Context, op script.Op) (call *node.Call, err error) {
 	err = grant.RideOut(ctx, func() (err error) {
-		call, err = c.servers[0].Store().Do(ctx, op)
+		call, err = c.servers[0].Do(ctx, op)
 		return err
 	})
 	return call, err

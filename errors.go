@@ -9,7 +9,8 @@ import (
 	"github.com/holdfast/holdfast/internal/grant"
 )
 
-// The kinds of error. Match them with [errors.Is]; no error of this package matches two.
+// The kinds of error. Match them with [errors.Is]; no error of this package matches two, unless
+// [Lock.Do] has joined it with the function's.
 var (
 	// ErrBusy says that others hold the lock. The error is a [*BusyError]. After a wait that
 	// timed out it matches [context.DeadlineExceeded] too.

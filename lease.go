@@ -49,7 +49,7 @@ func (l *Lease) Fence() int64 { return l.tenure.grant.Fence() }
 
 // Deadline returns the moment, on this process's clock, until which the lease is safe even if
 // Redis is never heard from again. Renewals move it forward. A lock that was handed over by
-// another's release may start with under 2 s, and gets its whole TTL 10 ms later.
+// another's release may start with under 2 s, and is renewed early.
 func (l *Lease) Deadline() time.Time { return l.tenure.keeper.Deadline() }
 
 // Names returns the names that the lease holds.
@@ -59,7 +59,7 @@ func (l *Lease) Names() []string { return slices.Clone(l.lock.names) }
 func (l *Lease) TTL() time.Duration { return l.tenure.lock.config.terms.TTL }
 
 // Extend makes the lease last at least ttl from now. It never shortens a lease, nor takes it past
-// [WithMaxHold]. On a lease that has ended it returns [ErrLost].
+// [WithMaxHold]. On a lease that has ended it returns [ErrLost], or [ErrClosed] after [Client.Close].
 func (l *Lease) Extend(ctx context.Context, ttl time.Duration) error {
 	if err := checkTTL(ttl); err != nil {
 		return err
@@ -93,16 +93,7 @@ func (l *Lease) held(ctx context.Context) error {
 func (l *Lease) Release(ctx context.Context) error {
 	t := l.tenure
 	loss := t.keeper.Loss() // first, so that the context ends with the true cause
-
-	t.mu.Lock()
-	again, outcome := l.done, l.outcome
-	l.done = true
-	l.end(context.Canceled)
-	t.leases = slices.DeleteFunc(t.leases, func(other *Lease) bool { return other == l })
-	last := len(t.leases) == 0
-	t.ended = t.ended || last
-	t.mu.Unlock()
-
+	last, again, outcome := t.leave(l)
 	switch {
 	case again && !errors.Is(outcome, ErrUnavailable):
 		return outcome
@@ -171,7 +162,7 @@ func (l *Lease) Commit(ctx context.Context, fn func(redis.Pipeliner) error) erro
 	case fn == nil:
 		return errNoFunction
 	}
-	store := client.servers[0].Store()
+	store := client.servers[0]
 	cmds, err := store.Record(fn)
 	if err != nil {
 		return err

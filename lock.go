@@ -12,8 +12,8 @@ import (
 // A Lock describes what to acquire. It holds nothing, never changes, and is safe to share and cheap
 // to make. A fault in its description is returned, as [ErrInvalid], by each of its methods.
 //
-// A name is any 1 to 4,096 bytes. Locks of every kind on one name exclude each other as their
-// kinds say.
+// A name is any 1 to 4,096 bytes that do not end like one of holdfast's own keys, such as
+// "holdfast:fence". Locks of every kind on one name exclude each other as their kinds say.
 type Lock struct {
 	client *Client
 	config *config
@@ -110,7 +110,7 @@ func checkName(name string) error {
 //
 // It rides out an outage of a server that the client has reached before, while a wrong address or
 // password fails at once. A wait that runs out is [ErrBusy] or [ErrUnavailable], and one that is
-// cancelled is [context.Canceled]. After an error nothing is held.
+// cancelled, or over before it begins, gives the context's error. After an error nothing is held.
 func (l *Lock) Acquire(ctx context.Context) (*Lease, error) {
 	return l.acquire(ctx, l.config.wait, false)
 }

@@ -6,8 +6,9 @@ import (
 	"slices"
 )
 
-// An Observer is told of every request for a lease, for metrics or tracing. Package holdfastotel
-// has one. Its methods, and those of its observations, are called concurrently and must not block.
+// An Observer is told of every valid request for a lease, for metrics or tracing. Package
+// holdfastotel has one. Its methods, and those of its observations, are called concurrently and
+// must not block.
 type Observer interface {
 	// Observe is called as a request begins. The lease gets the values of the returned context.
 	Observe(ctx context.Context, req Request) (context.Context, Observation)

@@ -144,9 +144,9 @@ func WithLabel(label string) Option {
 	}}
 }
 
-// Reentrant lets a request nest in a lease that its context holds on the same mutex, where it
-// would otherwise fail with [ErrDeadlock]. Nested leases share their fence and their fate, and
-// the lock is held until all of them are released.
+// Reentrant lets a mutex or a reader nest in a lease that its context holds on the same mutex,
+// where it would otherwise fail with [ErrDeadlock]. Nested leases share their fence and their
+// fate, and the lock is held until all of them are released.
 func Reentrant() Option {
 	return Option{"Reentrant", onMutex | onShared, func(c *config) error {
 		c.reentrant = true

@@ -6,8 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/holdfast/holdfast/internal/node"
 )
 
 // A client that holds locks looks at its servers this often, whatever their TTL, so that it learns
@@ -16,9 +14,8 @@ const pulse = 250 * time.Millisecond
 
 // A roster is a client's tenures, from the start of their wait to their release.
 type roster struct {
-	stores   []*node.Store
+	probe    func() // looks at the servers
 	closed   atomic.Bool
-	grants   atomic.Int64 // tenures on the roster that have a grant
 	replaced atomic.Int64 // counts the times that a server was replaced
 
 	mu      sync.Mutex
@@ -43,15 +40,12 @@ func (r *roster) add(t *tenure) bool {
 }
 
 // remove may be called again.
-func (r *roster) remove(t *tenure, granted bool) {
+func (r *roster) remove(t *tenure) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	before := len(r.tenures)
 	if delete(r.tenures, t); len(r.tenures) == before {
 		return
-	}
-	if granted {
-		r.grants.Add(-1)
 	}
 	if len(r.tenures) == 0 && r.closed.Load() {
 		close(r.empty)
@@ -59,15 +53,19 @@ func (r *roster) remove(t *tenure, granted bool) {
 }
 
 func (r *roster) beat() {
-	if r.grants.Load() > 0 {
-		for _, store := range r.stores {
-			store.Probe()
+	holding := false
+	r.mu.Lock()
+	for t := range r.tenures {
+		if holding = t.granted(); holding {
+			break
 		}
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	if r.beating = len(r.tenures) > 0; r.beating {
 		time.AfterFunc(pulse, r.beat)
+	}
+	r.mu.Unlock()
+	if holding {
+		r.probe()
 	}
 }
 
@@ -78,7 +76,9 @@ func (r *roster) recheck() {
 	tenures := r.all()
 	r.mu.Unlock()
 	for _, t := range tenures {
-		t.recheck()
+		if t.granted() {
+			t.keeper.Recheck()
+		}
 	}
 }
 

@@ -46,13 +46,12 @@ func (l *Lock) begin(ctx context.Context, lease *Lease, wait time.Duration, get 
 	replaced := roster.replaced.Load()
 	g, err := get(waiting)
 	if err != nil {
-		roster.remove(t, false)
+		roster.remove(t)
 		if errors.Is(err, grant.ErrNoAnswer) && waiting.Err() != nil && ctx.Err() == nil {
 			err = fmt.Errorf("%w for a wait of %v", err, wait)
 		}
 		return l.client.explain(waiting, err)
 	}
-	roster.grants.Add(1)
 
 	t.mu.Lock()
 	t.grant = g
@@ -79,6 +78,17 @@ func (t *tenure) join(ctx context.Context, lease *Lease) bool {
 	return true
 }
 
+// leave ends a lease and removes it. If it has left before, it returns how that release went.
+func (t *tenure) leave(lease *Lease) (last, again bool, outcome error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	again, lease.done = lease.done, true
+	lease.end(context.Canceled)
+	t.leases = slices.DeleteFunc(t.leases, func(other *Lease) bool { return other == lease })
+	t.ended = t.ended || len(t.leases) == 0
+	return len(t.leases) == 0, again, lease.outcome
+}
+
 // end cancels every lease, and returns them.
 func (t *tenure) end(cause error) []*Lease {
 	t.mu.Lock()
@@ -94,7 +104,7 @@ func (t *tenure) end(cause error) []*Lease {
 func (t *tenure) Lost(cause error) {
 	leases := t.end(cause)
 	if !slices.ContainsFunc(leases, func(l *Lease) bool { return l.scoped }) {
-		t.lock.client.roster.remove(t, true) // Nobody need ever release it.
+		t.lock.client.roster.remove(t) // Nobody need ever release it.
 	}
 	t.lock.config.logger.Warn("holdfast: lease lost", "names", t.lock.names, "fence", t.grant.Fence(), "error", cause)
 	for _, lease := range leases {
@@ -111,18 +121,15 @@ func (t *tenure) close() {
 	}
 }
 
-func (t *tenure) recheck() {
+func (t *tenure) granted() bool {
 	t.mu.Lock()
-	granted := t.grant != nil
-	t.mu.Unlock()
-	if granted {
-		t.keeper.Recheck()
-	}
+	defer t.mu.Unlock()
+	return t.grant != nil
 }
 
 // release gives the grant back once the keeper has stopped, with or without a loss.
 func (t *tenure) release(ctx context.Context, loss error) error {
-	defer t.lock.client.roster.remove(t, true)
+	defer t.lock.client.roster.remove(t)
 	if ctx.Err() != nil || loss != nil { // It is still worth a short wait.
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), lateReleaseWait)

@@ -38,17 +38,11 @@ func (l *Lease) Detach() (token string) {
 		_ = t.keeper.Renew(ctx, ttl) // Resume will tell if it lapsed.
 	}
 	loss := t.keeper.Stop()
-	leases := t.end(errDetached)
-	t.mu.Lock()
-	t.leases = nil
-	for _, lease := range leases {
-		lease.done = true
-	}
-	t.mu.Unlock()
-	held.client.roster.remove(t, true)
-	for _, lease := range leases {
+	for _, lease := range t.end(errDetached) {
+		_, _, _ = t.leave(lease)
 		lease.report(loss)
 	}
+	held.client.roster.remove(t)
 	return token
 }
 

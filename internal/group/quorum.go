@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/holdfast/holdfast/internal/grant"
+	"github.com/holdfast/holdfast/internal/node"
 	"github.com/holdfast/holdfast/internal/queue"
 	"github.com/holdfast/holdfast/internal/script"
 )
@@ -12,12 +13,19 @@ import (
 // A Quorum is a source that takes mutexes on a majority of independent servers. It has no queue,
 // since servers that each kept one would disagree on who is first: waiters try again, with jitter.
 type Quorum struct {
-	servers Servers
+	queues  []*queue.Queue
+	servers Servers // behind them
 	ids     *script.IDs
 }
 
 // NewQuorum returns the source of some servers.
-func NewQuorum(servers Servers) *Quorum { return &Quorum{servers: servers, ids: script.NewIDs()} }
+func NewQuorum(queues []*queue.Queue) *Quorum {
+	q := &Quorum{queues: queues, ids: script.NewIDs()}
+	for _, server := range queues {
+		q.servers = append(q.servers, server.Store())
+	}
+	return q
+}
 
 // Acquire implements grant.Source.
 func (q *Quorum) Acquire(ctx context.Context, req grant.Request) (grant.Grant, error) {
@@ -53,21 +61,21 @@ func (q *Quorum) group(id script.ID, req grant.Request) *group {
 	req.Wait = false
 	g := &group{id: id, need: q.servers.majority(), members: make([]*member, len(q.servers))}
 	for i, server := range q.servers {
-		g.members[i] = &member{id: id, queue: server, req: req, shunned: func() bool { return q.shuns(server) }}
+		g.members[i] = &member{id: id, queue: q.queues[i], req: req, shunned: func() bool { return q.shuns(server) }}
 	}
 	return g
 }
 
 // shuns keeps work from piling up behind a silent server, for as long as the others can do without
 // it. A probe notices when it is back.
-func (q *Quorum) shuns(server *queue.Queue) bool {
-	if server.Store().Responsive() {
+func (q *Quorum) shuns(server *node.Store) bool {
+	if server.Responsive() {
 		return false
 	}
-	server.Store().Probe()
+	server.Probe()
 	responsive := 0
 	for _, other := range q.servers {
-		if other.Store().Responsive() {
+		if other.Responsive() {
 			responsive++
 		}
 	}

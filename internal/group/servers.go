@@ -9,12 +9,12 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/grant"
-	"github.com/holdfast/holdfast/internal/queue"
+	"github.com/holdfast/holdfast/internal/node"
 	"github.com/holdfast/holdfast/internal/script"
 )
 
 // Servers are a client's stores: one, or those of a quorum. What a majority says is the truth.
-type Servers []*queue.Queue
+type Servers []*node.Store
 
 func (s Servers) majority() int { return len(s)/2 + 1 }
 
@@ -22,9 +22,9 @@ func (s Servers) majority() int { return len(s)/2 + 1 }
 func (s Servers) distinct() error {
 	for i, a := range s {
 		for _, b := range s[:i] {
-			if id := a.Store().RunID(); id != "" && id == b.Store().RunID() {
+			if id := a.RunID(); id != "" && id == b.RunID() {
 				return grant.Errorf(grant.ErrUnsafeServer, "the quorum names one server twice, as %s and as %s",
-					b.Store().Addr(), a.Store().Addr())
+					b.Addr(), a.Addr())
 			}
 		}
 	}
@@ -33,7 +33,7 @@ func (s Servers) distinct() error {
 
 // survey asks every server, and returns the replies of at least a majority. It gives the others a
 // moment to follow. Any server that is unsafe fails it.
-func survey[T any](ctx context.Context, servers Servers, ask func(context.Context, *queue.Queue) (T, error)) ([]T, error) {
+func survey[T any](ctx context.Context, servers Servers, ask func(context.Context, *node.Store) (T, error)) ([]T, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	type reply struct {
@@ -70,19 +70,26 @@ func survey[T any](ctx context.Context, servers Servers, ask func(context.Contex
 
 // Check returns once locks with this TTL can be granted.
 func (s Servers) Check(ctx context.Context, ttl time.Duration) error {
-	_, err := survey(ctx, s, func(ctx context.Context, q *queue.Queue) (any, error) { return nil, q.Store().Check(ctx, ttl) })
+	_, err := survey(ctx, s, func(ctx context.Context, store *node.Store) (any, error) { return nil, store.Check(ctx, ttl) })
 	if err != nil {
 		return err
 	}
 	return s.distinct()
 }
 
+// Probe looks at every server, without waiting.
+func (s Servers) Probe() {
+	for _, store := range s {
+		store.Probe()
+	}
+}
+
 // Inspect reads a lock, and changes nothing.
 func (s Servers) Inspect(ctx context.Context, key script.Key) (*script.State, error) {
-	states, err := survey(ctx, s, func(ctx context.Context, q *queue.Queue) (*script.State, error) {
+	states, err := survey(ctx, s, func(ctx context.Context, store *node.Store) (*script.State, error) {
 		state := new(script.State)
 		for op, more := state.Next(key); more; op, more = state.Next(key) {
-			call, err := q.Store().Do(ctx, op)
+			call, err := store.Do(ctx, op)
 			if err != nil {
 				return nil, err
 			}
@@ -120,9 +127,9 @@ func (s Servers) agreed(states []*script.State) *script.State {
 
 // Revoke ends the grants of these holders, and of no later ones.
 func (s Servers) Revoke(ctx context.Context, key script.Key, holders []script.ID, now bool) error {
-	_, err := survey(ctx, s, func(ctx context.Context, q *queue.Queue) (any, error) {
+	_, err := survey(ctx, s, func(ctx context.Context, store *node.Store) (any, error) {
 		for _, id := range holders {
-			if _, err := q.Store().Do(ctx, script.Revoke(key, id, now)); err != nil {
+			if _, err := store.Do(ctx, script.Revoke(key, id, now)); err != nil {
 				return nil, err
 			}
 		}
@@ -134,20 +141,20 @@ func (s Servers) Revoke(ctx context.Context, key script.Key, holders []script.ID
 // Names yields the names that may be locked and match a glob, a page at a time.
 func (s Servers) Names(ctx context.Context, pattern string) iter.Seq2[[]string, error] {
 	if len(s) == 1 {
-		return s[0].Store().Names(ctx, pattern)
+		return s[0].Names(ctx, pattern)
 	}
 	return func(yield func([]string, error) bool) {
 		// Every held lock is on some server of any majority.
-		live, err := survey(ctx, s, func(ctx context.Context, q *queue.Queue) (*queue.Queue, error) {
-			return q, q.Store().Ping(ctx)
+		live, err := survey(ctx, s, func(ctx context.Context, store *node.Store) (*node.Store, error) {
+			return store, store.Ping(ctx)
 		})
 		if err != nil {
 			yield(nil, err)
 			return
 		}
 		seen := map[string]bool{}
-		for _, q := range live[:s.majority()] {
-			for names, err := range q.Store().Names(ctx, pattern) {
+		for _, store := range live[:s.majority()] {
+			for names, err := range store.Names(ctx, pattern) {
 				names = slices.DeleteFunc(names, func(name string) bool { return seen[name] })
 				for _, name := range names {
 					seen[name] = true

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/script"
 )
 
 // facts are what a server says of itself. A field is empty if it would not say.
@@ -26,8 +28,7 @@ type facts struct {
 	// What others have seen. A Cluster remembers a primary's replicas. Elsewhere clients leave a mark.
 	assigned       int
 	assignedDenial error
-	markedBy       string // the run id of a primary of this data that was seen with two replicas
-	markedReplicas []string
+	marked         script.Mark
 }
 
 func (f *facts) parse(info string) {
@@ -89,11 +90,4 @@ func (f *facts) parseNodes(nodes string) {
 			f.assigned = strings.Count(nodes, " "+id+" ") // Only a replica's line has an ID after a space.
 		}
 	}
-}
-
-func (f *facts) mark() string { return f.runID + " " + strings.Join(f.replicas, " ") }
-
-func (f *facts) parseMark(mark string) {
-	runID, replicas, _ := strings.Cut(mark, " ")
-	f.markedBy, f.markedReplicas = runID, strings.Fields(replicas)
 }

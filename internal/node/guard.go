@@ -78,7 +78,7 @@ func (g *guard) learn(found facts, sent, received time.Time) (replaced bool) {
 	}
 
 	v.sentinel = g.followsSentinel(&found)
-	marked := found.markedBy != "" && (v.sentinel || found.markedBy == found.runID)
+	marked := found.marked.RunID != "" && (v.sentinel || found.marked.RunID == found.runID)
 	v.redundant = v.redundant || max(len(found.replicas), found.assigned) >= 2 || marked
 	v.wasPrimary = v.wasPrimary || found.role == "master"
 	v.acks = g.acks(&v)

@@ -7,10 +7,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
-)
 
-// markField, in the counter's hash, tells clients that are new to a primary what others have seen.
-const markField = "replicated"
+	"github.com/holdfast/holdfast/internal/script"
+)
 
 // An inspection is the commands that gather facts.
 type inspection struct {
@@ -31,7 +30,7 @@ func (n *node) inspection(pipe redis.Pipeliner) *inspection {
 	}
 	view := n.guard.view()
 	if view.mode != "cluster" {
-		in.mark = pipe.HGet(ctx, n.store.counter, markField)
+		in.mark = pipe.HGet(ctx, n.store.counter, script.MarkField)
 	}
 	if n.store.Sharded() && view.mode != "standalone" && len(view.replicas) == 0 && !view.redundant {
 		in.roles = pipe.ClusterNodes(ctx)
@@ -53,7 +52,7 @@ func (in *inspection) report(sent time.Time) error {
 	}
 	found.parse(text.String())
 	if in.mark != nil {
-		found.parseMark(in.mark.Val())
+		found.marked = script.ParseMark(in.mark.Val())
 	}
 	if in.roles != nil && found.mode == "cluster" {
 		found.parseNodes(in.roles.Val())
@@ -70,11 +69,11 @@ func (in *inspection) report(sent time.Time) error {
 	if n.guard.learn(found, sent, received) {
 		n.store.config.Replaced()
 	}
-	switch {
+	switch mark := (script.Mark{RunID: found.runID, Replicas: found.replicas}).String(); {
 	case found.role == "slave":
 		n.demoted()
-	case len(found.replicas) >= 2 && found.mode != "cluster" && found.successor == "" && in.mark != nil && in.mark.Val() != found.mark():
-		n.rdb.HSet(n.store.ctx, n.store.counter, markField, found.mark()) // If it fails, the next inspection tries again.
+	case len(found.replicas) >= 2 && found.mode != "cluster" && found.successor == "" && in.mark != nil && in.mark.Val() != mark:
+		n.rdb.HSet(n.store.ctx, n.store.counter, script.MarkField, mark) // If it fails, the next inspection tries again.
 	}
 	return nil
 }

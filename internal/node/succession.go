@@ -44,8 +44,8 @@ func (s *succession) successor(n *node, found *facts) string {
 	defer s.mu.Unlock()
 	if s.runID != found.runID {
 		s.runID, s.watched = found.runID, nil
-		if found.markedBy == found.runID {
-			s.watched = found.markedReplicas
+		if found.marked.RunID == found.runID {
+			s.watched = found.marked.Replicas
 		}
 	}
 	for _, addr := range s.watched {
