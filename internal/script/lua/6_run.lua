@@ -36,6 +36,8 @@ for arg = nextArg, #ARGV, 4 do
 end
 
 for _, lock in pairs(stillShared) do
-  write(lock)
+  if lock.used > 0 then -- or else an operation failed on its emptied ledger, and so would this
+    write(lock)
+  end
 end
 return finish()
