@@ -234,6 +234,7 @@ function operations.revoke(keys, target, when)
     return
   elseif when == 'now' then
     dismiss(lock, holder)
+    stamp = nil -- This holder may have the batch's fence, and the next needs a higher one.
   else
     holder.state, lock.changed = REVOKED, true
     prolong(lock, holder, 1)
