@@ -138,10 +138,11 @@ func (l *Lease) end(cause error) {
 
 // ended returns why the lease is over, if it is, and why its grant is lost, if that is.
 func (l *Lease) ended() (cause, loss error) {
-	loss = l.tenure.keeper.Loss()
 	l.tenure.mu.Lock()
-	defer l.tenure.mu.Unlock()
-	return cmp.Or(l.cause, loss), loss
+	cause = l.cause
+	l.tenure.mu.Unlock()
+	loss = l.tenure.keeper.Loss() // second, so that a loss is never seen only as the cause
+	return cmp.Or(cause, loss), loss
 }
 
 // Commit applies the Redis commands that fn queues, together and at most once, and only if the

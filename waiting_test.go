@@ -177,12 +177,13 @@ func TestCrowdOfWaitersKeepsItsOrderCheaply(t *testing.T) {
 			last := acquireLater(t, c.Mutex("book"))
 			awaitWaiters(t, c, "book", size+1)
 
-			server.Do("config", "resetstat")
-			time.Sleep(3 * time.Second) // longer than a waiter lives unless it is vouched for
-			calls := server.Client().Info(t.Context(), "commandstats").Val()
-			if !regexp.MustCompile(`cmdstat_zadd:calls=\d{1,3},`).MatchString(calls) {
-				t.Fatalf("idle waiters made a thousand writes or more:\n%s", calls)
-			}
+			// Each may yet check in once, for the pushes that it missed before the subscription.
+			redistest.Eventually(t, patience, "idle waiters to make under a thousand writes", func() bool {
+				server.Do("config", "resetstat")
+				time.Sleep(3 * time.Second) // longer than a waiter lives unless it is vouched for
+				calls := server.Client().Info(t.Context(), "commandstats").Val()
+				return regexp.MustCompile(`cmdstat_zadd:calls=\d{1,3},`).MatchString(calls)
+			})
 
 			ok(t, writer.Release(t.Context()))
 			var leases []*holdfast.Lease

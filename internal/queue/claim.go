@@ -35,9 +35,10 @@ type Claim struct {
 // Fence implements grant.Grant.
 func (c *Claim) Fence() int64 { return c.fence }
 
-// Fences returns how many consecutive fences the grant has, counting from Fence.
+// Fences returns how many consecutive fences the grant has, counting from Fence. A late copy of
+// the first request may have found the lock free, and then it got only one.
 func (c *Claim) Fences() int {
-	if c.queued && c.req.Terms.Kind == script.Mutex {
+	if c.queued && !c.doubt && c.req.Terms.Kind == script.Mutex {
 		return script.MaxTurns
 	}
 	return 1
