@@ -60,7 +60,7 @@ func (k *Keeper) Start(g grant.Grant, policy *Policy, owner Owner) {
 	defer k.mu.Unlock()
 	k.grant, k.policy, k.owner = g, policy, owner
 	if policy.MaxHold > 0 {
-		k.limit = new(now.Add(policy.MaxHold))
+		k.limit = new(time.Now().Add(policy.MaxHold)) // Users see this one.
 	}
 	k.planRenewal(now, k.readDeadline())
 }
