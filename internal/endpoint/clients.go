@@ -54,7 +54,7 @@ func serverOpener(loc location, p params, files tlsFiles) (opener, error) {
 	if err != nil {
 		return nil, err
 	}
-	opts.Dialer = files.secure(opts.TLSConfig)
+	opts.Dialer = files.secure(opts.TLSConfig, opts.DialTimeout)
 	opts.MaintNotificationsConfig = noMaintenance()
 	return func() redis.UniversalClient { return redis.NewClient(opts) }, nil
 }
@@ -72,7 +72,7 @@ func sentinelOpener(loc location, p params, files tlsFiles) (opener, error) {
 	opts.SentinelUsername, opts.SentinelPassword = sentinelUser, sentinelPassword
 	opts.SentinelAddrs = append(opts.SentinelAddrs, loc.addrs[1:]...)
 	opts.MasterName = loc.master
-	opts.Dialer = files.secure(opts.TLSConfig)
+	opts.Dialer = files.secure(opts.TLSConfig, opts.DialTimeout)
 	return func() redis.UniversalClient { return redis.NewFailoverClient(new(*opts)) }, nil
 }
 
@@ -82,7 +82,7 @@ func clusterOpener(loc location, p params, files tlsFiles) (opener, error) {
 		return nil, err
 	}
 	opts.Addrs = append(opts.Addrs, loc.addrs[1:]...)
-	opts.Dialer = files.secure(opts.TLSConfig)
+	opts.Dialer = files.secure(opts.TLSConfig, opts.DialTimeout)
 	opts.MaintNotificationsConfig = noMaintenance()
 	return func() redis.UniversalClient { return redis.NewClusterClient(new(*opts)) }, nil
 }

@@ -1,7 +1,9 @@
 package endpoint
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -219,5 +221,26 @@ func TestAHugeURLGetsAShortError(t *testing.T) {
 		if _, err := Parse(url); err == nil || !strings.Contains(err.Error(), want) || len(err.Error()) > 300 {
 			t.Errorf("Parse(%.20q...) = %.400v, want a short error with %q", url, err, want)
 		}
+	}
+}
+
+func TestSubscriptionGivesUpOnASilentTLSHandshake(t *testing.T) {
+	silent, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer silent.Close()
+	at, err := Parse("rediss://" + silent.Addr().String() + "?dial_timeout=50ms")
+	if err != nil {
+		t.Fatal(err)
+	}
+	rdb := at.Connect()[0]
+	defer rdb.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+	defer cancel()
+	subscription := rdb.Subscribe(ctx)
+	defer subscription.Close()
+	if err := subscription.Subscribe(ctx, "channel"); ctx.Err() != nil || err == nil || !strings.Contains(err.Error(), "TLS handshake") {
+		t.Fatalf("got %v, with the context's error %v", err, ctx.Err())
 	}
 }

@@ -1,6 +1,7 @@
 package endpoint
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -9,6 +10,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -63,20 +65,20 @@ type dialer = func(ctx context.Context, network, addr string) (net.Conn, error)
 
 // secure completes the configuration that go-redis made, and returns the dialer
 // that goes with it. Both are nil without TLS.
-func (f tlsFiles) secure(config *tls.Config) dialer {
+func (f tlsFiles) secure(config *tls.Config, timeout time.Duration) dialer {
 	if config == nil {
 		return nil
 	}
 	config.RootCAs = f.roots
 	config.Certificates = f.certs
-	config.ServerName = "" // verify the name of whichever host is dialled, not the first one's
-	return tlsDialer(config)
+	config.ServerName = ""                                   // verify the name of whichever host is dialled, not the first one's
+	return tlsDialer(config, cmp.Or(timeout, 5*time.Second)) // go-redis's default
 }
 
 // tlsDialer is go-redis's dialer with a hint. A plain Redis port mostly ignores
 // a handshake, which would show only as "context deadline exceeded".
-func tlsDialer(config *tls.Config) dialer {
-	dial := redis.NewDialer(&redis.Options{TLSConfig: config}) // the pool puts dial_timeout on ctx
+func tlsDialer(config *tls.Config, timeout time.Duration) dialer {
+	dial := redis.NewDialer(&redis.Options{TLSConfig: config, DialTimeout: timeout})
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
 		conn, err := dial(ctx, network, addr)
 		if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
