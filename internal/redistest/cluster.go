@@ -98,9 +98,11 @@ func addSlots(s *Server, from, to int) {
 	s.Do(command...)
 }
 
+// clusterIsUp also asks for every slot to have an owner. A node that hears of a
+// demotion before the promotion knows none for a moment.
 func (s *Server) clusterIsUp() bool {
 	info, _ := s.try("cluster", "info").Text()
-	return fieldOf(info, "cluster_state") == "ok"
+	return fieldOf(info, "cluster_state") == "ok" && fieldOf(info, "cluster_slots_assigned") == strconv.Itoa(slotCount)
 }
 
 // AwaitHealthy waits until the nodes that are up follow their primaries, and

@@ -13,6 +13,7 @@ type Migration struct {
 // when it returns.
 func (c *Cluster) Migrate(key string) *Migration {
 	c.t.Helper()
+	c.AwaitHealthy() // A node never learns who owns a slot that it is importing.
 	m := &Migration{cluster: c, slot: c.Slot(key)}
 	for i, shard := range c.Shards {
 		if shard == c.owners[m.slot] {
@@ -34,15 +35,11 @@ func (m *Migration) Keys() []string {
 	return keys
 }
 
-// Move moves one key, if it is still there. Like redis-cli without
-// --cluster-replace, it fails if the key exists on both sides.
+// Move moves one key, if it is still there.
 func (m *Migration) Move(key string) {
 	m.cluster.t.Helper()
 	// After a failover the target may still have a stale copy from when it last owned the slot.
-	// It may also be yet to hear who owns the slot now.
-	Eventually(m.cluster.t, patience, "the target to take "+key, func() bool {
-		return m.src.try("migrate", loopback, m.dst.port, key, 0, patience.Milliseconds(), "replace").Err() == nil
-	})
+	m.src.Do("migrate", loopback, m.dst.port, key, 0, patience.Milliseconds(), "replace")
 }
 
 // Finish moves the remaining keys and hands the slot over.
