@@ -23,6 +23,7 @@ type Cluster struct {
 
 	ids    map[*Node]string
 	owners [slotCount]*Shard
+	moving [slotCount]bool
 }
 
 // StartCluster starts a Cluster and waits until it can fail over. args go to
@@ -98,8 +99,6 @@ func addSlots(s *Server, from, to int) {
 	s.Do(command...)
 }
 
-// clusterIsUp also asks for every slot to have an owner. A node that hears of a
-// demotion before the promotion knows none for a moment.
 func (s *Server) clusterIsUp() bool {
 	info, _ := s.try("cluster", "info").Text()
 	return fieldOf(info, "cluster_state") == "ok" && fieldOf(info, "cluster_slots_assigned") == strconv.Itoa(slotCount)
@@ -116,6 +115,9 @@ func (c *Cluster) AwaitHealthy() {
 		var primaries []*Node
 		for _, shard := range c.Shards {
 			primaries = append(primaries, shard.Primary())
+		}
+		for _, primary := range primaries {
+			c.endStrayImports(primary)
 		}
 		return !slices.ContainsFunc(c.Nodes, func(n *Node) bool {
 			return n.Up() && (!n.clusterIsUp() || !c.areKnownTo(n, primaries))

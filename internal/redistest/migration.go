@@ -1,5 +1,10 @@
 package redistest
 
+import (
+	"regexp"
+	"strconv"
+)
+
 // A Migration is one slot on its way to another shard. Each step is a call, so
 // that a test can stop half-way.
 type Migration struct {
@@ -13,7 +18,6 @@ type Migration struct {
 // when it returns.
 func (c *Cluster) Migrate(key string) *Migration {
 	c.t.Helper()
-	c.AwaitHealthy() // A node never learns who owns a slot that it is importing.
 	m := &Migration{cluster: c, slot: c.Slot(key)}
 	for i, shard := range c.Shards {
 		if shard == c.owners[m.slot] {
@@ -21,6 +25,7 @@ func (c *Cluster) Migrate(key string) *Migration {
 			m.src, m.dst = shard.Primary(), m.to.Primary()
 		}
 	}
+	c.moving[m.slot] = true
 	m.dst.Do("cluster", "setslot", m.slot, "importing", c.ids[m.src])
 	m.src.Do("cluster", "setslot", m.slot, "migrating", c.ids[m.dst])
 	return m
@@ -38,7 +43,7 @@ func (m *Migration) Keys() []string {
 // Move moves one key, if it is still there.
 func (m *Migration) Move(key string) {
 	m.cluster.t.Helper()
-	// After a failover the target may still have a stale copy from when it last owned the slot.
+	// After a restart the target may have a stale copy from when it last owned the slot.
 	m.src.Do("migrate", loopback, m.dst.port, key, 0, patience.Milliseconds(), "replace")
 }
 
@@ -57,5 +62,19 @@ func (m *Migration) Finish() {
 	for _, shard := range c.Shards {
 		shard.Primary().Do("cluster", "setslot", m.slot, "node", c.ids[m.dst])
 	}
-	c.owners[m.slot] = m.to
+	c.owners[m.slot], c.moving[m.slot] = m.to, false
+}
+
+var importing = regexp.MustCompile(`\[(\d+)-<-`)
+
+// endStrayImports does an operator's part. A node that restarts from a dump with
+// keys of a slot that it has since given away marks the slot as being imported,
+// and from then on ignores all news of its owner.
+func (c *Cluster) endStrayImports(n *Node) {
+	table, _ := n.try("cluster", "nodes").Text()
+	for _, match := range importing.FindAllStringSubmatch(table, -1) {
+		if slot, _ := strconv.Atoi(match[1]); !c.moving[slot] {
+			n.try("cluster", "setslot", slot, "stable")
+		}
+	}
 }
