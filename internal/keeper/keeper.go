@@ -191,9 +191,9 @@ func (k *Keeper) planRenewal(now, until time.Time) {
 		wait = min(wait, until.Sub(now)-k.policy.TTL*3/5)
 	}
 	due := now.Add(wait)
-	if k.policy.Schedule != nil && wait > 10*slotWidth && k.deadline.Sub(due) > 4*maxLag {
+	if slack := k.deadline.Sub(due); k.policy.Schedule != nil && wait > 10*slotWidth && slack > time.Second {
 		k.disarm()
-		k.slot = k.policy.Schedule.add(k, due)
+		k.slot = k.policy.Schedule.add(k, due, due.Add(min(slack/2, maxInterval)))
 		return
 	}
 	k.arm(now, max(wait-time.Duration(due.UnixNano())%(interval/64), firstDelay))

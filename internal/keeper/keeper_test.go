@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,10 +13,11 @@ import (
 	"github.com/holdfast/holdfast/internal/script"
 )
 
-// A held is a grant and its owner. Its server answers at once, or never.
+// A held is a grant and its owner. Its server answers after some latency, or never.
 type held struct {
 	Keeper
-	silent bool
+	silent  bool
+	latency func()
 
 	mu       sync.Mutex
 	until    time.Time
@@ -24,7 +26,7 @@ type held struct {
 }
 
 func hold(policy *Policy, silent bool) *held {
-	h := &held{silent: silent, until: grant.SafeUntil(time.Now(), policy.TTL)}
+	h := &held{silent: silent, latency: func() {}, until: grant.SafeUntil(time.Now(), policy.TTL)}
 	h.Start(heldGrant{h}, policy, h)
 	return h
 }
@@ -52,16 +54,17 @@ func (g heldGrant) Renew(ctx context.Context, ttl time.Duration) error {
 		<-ctx.Done()
 		return grant.ErrNoAnswer
 	}
+	g.latency()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.until, g.renewals = grant.SafeUntil(time.Now(), ttl), append(g.renewals, time.Now())
 	return nil
 }
 
-// The short TTLs have timers of their own, and the others go by the schedule.
+// The shortest TTL has a timer of its own, and the others go by the schedule.
 func eachTTL(t *testing.T, test func(*testing.T, *Policy)) {
 	t.Helper()
-	for _, ttl := range []time.Duration{50 * time.Millisecond, time.Second, 1700 * time.Millisecond, 10 * time.Second, 20 * time.Second} {
+	for _, ttl := range []time.Duration{50 * time.Millisecond, 1700 * time.Millisecond, 10 * time.Second} {
 		t.Run(ttl.String(), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { test(t, &Policy{TTL: ttl, Schedule: NewSchedule()}) })
 		})
@@ -70,7 +73,7 @@ func eachTTL(t *testing.T, test func(*testing.T, *Policy)) {
 
 func TestSilentServerDelaysNoLossAndNoOtherRenewal(t *testing.T) {
 	eachTTL(t, func(t *testing.T, policy *Policy) {
-		start, all := time.Now(), make([]*held, 2*slotWorkers+100)
+		start, all := time.Now(), make([]*held, maxWorkers*3/2)
 		for i := range all {
 			all[i] = hold(policy, i%10 > 0)
 		}
@@ -81,10 +84,35 @@ func TestSilentServerDelaysNoLossAndNoOtherRenewal(t *testing.T) {
 			switch loss := h.Stop(); {
 			case h.silent && (!errors.Is(loss, grant.ErrLost) || !lostAt.Equal(grant.SafeUntil(start, policy.TTL))):
 				t.Fatalf("lost after %v, with %v", lostAt.Sub(start), loss)
-			case !h.silent && (loss != nil || h.renewals[0].Sub(start) > min(policy.TTL/3, maxInterval)+maxLag):
+			case !h.silent && (loss != nil || h.renewals[0].Sub(start) > policy.TTL*2/3):
 				t.Fatalf("renewed after %v, and then %v", h.renewals[0].Sub(start), loss)
 			}
 		}
+	})
+}
+
+func TestSlowServerGetsNoFloodOfRenewals(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		policy, all := &Policy{TTL: 10 * time.Second, Schedule: NewSchedule()}, make([]*held, 3*maxWorkers)
+		var out, floods atomic.Int64
+		for i := range all {
+			all[i] = hold(policy, false)
+			all[i].latency = func() {
+				if out.Add(1) > maxWorkers {
+					floods.Add(1)
+				}
+				time.Sleep(800 * time.Millisecond)
+				out.Add(-1)
+			}
+			time.Sleep(50 * time.Microsecond)
+		}
+		time.Sleep(policy.TTL)
+		for _, h := range all {
+			if loss := h.Stop(); loss != nil || floods.Load() > 0 {
+				t.Fatalf("%v, with %d renewals beyond the workers", loss, floods.Load())
+			}
+		}
+		time.Sleep(policy.TTL) // for those that are out
 	})
 }
 

@@ -8,16 +8,15 @@ import (
 
 const (
 	slotWidth = 50 * time.Millisecond
-	// A slot's renewals share so many goroutines. Those that have found none free after maxLag get
-	// their own, so a silent server delays nobody by more.
-	slotWorkers = 512
-	maxLag      = 250 * time.Millisecond
+	// A goroutine for each of many renewals would slow a busy machine until none is in time.
+	maxWorkers = 2048
 )
 
 // A Schedule starts the routine renewals of a client's keepers, with one timer for all that are
 // due together. Most grants are released before their first, and so never need a timer of their own.
 type Schedule struct {
-	began time.Time
+	began   time.Time
+	workers chan struct{} // has an element for each
 
 	mu    sync.Mutex
 	slots map[time.Duration]*slot // by time since it began
@@ -25,16 +24,17 @@ type Schedule struct {
 
 type slot struct {
 	timer   *time.Timer
+	latest  time.Time            // by which all must have ticked
 	keepers map[*Keeper]struct{} // nil once it has fired
 }
 
 // NewSchedule returns an empty schedule.
 func NewSchedule() *Schedule {
-	return &Schedule{began: time.Now(), slots: map[time.Duration]*slot{}}
+	return &Schedule{began: time.Now(), workers: make(chan struct{}, maxWorkers), slots: map[time.Duration]*slot{}}
 }
 
-// add makes a keeper tick between slotWidth before a moment and maxLag after it.
-func (s *Schedule) add(k *Keeper, due time.Time) *slot {
+// add makes a keeper tick up to slotWidth before it is due or, if the workers are busy, by the latest.
+func (s *Schedule) add(k *Keeper, due, latest time.Time) *slot {
 	at := due.Sub(s.began).Truncate(slotWidth)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -42,6 +42,9 @@ func (s *Schedule) add(k *Keeper, due time.Time) *slot {
 	if in == nil {
 		in = &slot{keepers: map[*Keeper]struct{}{}, timer: time.AfterFunc(at-time.Since(s.began), func() { s.fire(at) })}
 		s.slots[at] = in
+	}
+	if in.latest.IsZero() || latest.Before(in.latest) {
+		in.latest = latest
 	}
 	in.keepers[k] = struct{}{}
 	return in
@@ -54,35 +57,41 @@ func (s *Schedule) remove(k *Keeper, from *slot) {
 }
 
 // take ends a slot, and returns its keepers.
-func (s *Schedule) take(at time.Duration) (keepers map[*Keeper]struct{}) {
+func (s *Schedule) take(at time.Duration) (keepers map[*Keeper]struct{}, latest time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if in := s.slots[at]; in != nil {
-		keepers, in.keepers = in.keepers, nil
+		keepers, latest, in.keepers = in.keepers, in.latest, nil
 		delete(s.slots, at)
 	}
-	return keepers
+	return keepers, latest
 }
 
+// fire gives a slot's keepers to workers. Those that have found none when time runs short get
+// goroutines of their own, so that a silent server costs no other its leases.
 func (s *Schedule) fire(at time.Duration) {
-	keepers, due := s.take(at), make(chan *Keeper)
-	defer close(due)
-	for range min(len(keepers), slotWorkers) {
-		go func() {
-			for k := range due {
-				k.tick()
-			}
-		}()
-	}
-	patience, cancel := context.WithDeadline(context.Background(), s.began.Add(at+maxLag))
+	keepers, latest := s.take(at)
+	patience, cancel := context.WithDeadline(context.Background(), latest)
 	defer cancel()
+	due := make(chan *Keeper)
+	defer close(due)
 	for k := range keepers {
 		select {
 		case due <- k:
+		case s.workers <- struct{}{}:
+			go s.work(k, due)
 		case <-patience.Done():
 			go k.tick()
 		}
 	}
+}
+
+func (s *Schedule) work(first *Keeper, due <-chan *Keeper) {
+	first.tick()
+	for k := range due {
+		k.tick()
+	}
+	<-s.workers
 }
 
 // Close stops the timers of a schedule whose keepers have all stopped.
