@@ -109,11 +109,11 @@ func TestACutOffCommandIsDeadBeforeTheNextHolderStarts(t *testing.T) {
 func TestAShortOutageLeavesTheCommandRunning(t *testing.T) {
 	h := newHost(t)
 	proxy := redistest.NewProxy(t, h.redis.Addr())
-	_, finish := h.via(proxy.URL()).hold("--ttl", "4", "job")
+	_, finish := h.via(proxy.URL()).hold("--ttl", "9", "job")
 	proxy.Refuse()
-	time.Sleep(1500 * time.Millisecond) // the outage, which spans a renewal
+	time.Sleep(3200 * time.Millisecond) // the outage, which spans a renewal
 	proxy.Restore()
-	h.run(exitBusy, "run", "-w", "3", "job", "--", "true")
+	h.run(exitBusy, "run", "-w", "7", "job", "--", "true")
 	finish()
 }
 
