@@ -14,7 +14,7 @@ import (
 )
 
 // A snippet is a whole file, or the body of a function that has these names to hand.
-const frame = `package main
+const frame = `package snippet
 
 import ("context"; "errors"; "log"; "testing"; "time"
 	"github.com/redis/go-redis/v9"
@@ -23,8 +23,6 @@ import ("context"; "errors"; "log"; "testing"; "time"
 	"github.com/holdfast/holdfast/holdfasttest")
 
 var _ = []any{errors.Is, log.Print, time.Now, holdfasttest.New, holdfastotel.New}
-
-func main() {}
 
 func _(t *testing.T, ctx context.Context, rdb *redis.Client, locks *holdfast.Client, work func(context.Context) error) (err error) {{
 //line %s:%d
@@ -62,6 +60,7 @@ func TestGoCompiles(t *testing.T) {
 			if !strings.HasPrefix(code, "package ") {
 				code = fmt.Sprintf(frame, filepath.Base(path), strings.Count(text[:at[2]], "\n")+1, code)
 			}
+			code = strings.Replace(code, "package main", "package snippet", 1) // or it would be linked
 			write(t, filepath.Join(dir, name), []byte(code))
 			overlay[filepath.Join(name, "main.go")], args = filepath.Join(dir, name), append(args, "./"+name)
 		}
