@@ -52,17 +52,19 @@ func pages(t *testing.T) map[string]string {
 }
 
 func TestGoCompiles(t *testing.T) {
-	// An overlay puts each snippet in a package of its own without writing to the checkout.
+	// An overlay makes packages of them without writing to the checkout. Each package that uses go-redis
+	// takes seconds to compile, so the bodies share one.
 	dir, overlay, args := t.TempDir(), map[string]string{}, []string{}
 	for path, text := range pages(t) {
 		for _, at := range goBlock.FindAllStringSubmatchIndex(text, -1) {
 			code, name := text[at[2]:at[3]], fmt.Sprint("snippet", len(overlay))
+			folder := name
 			if !strings.HasPrefix(code, "package ") {
+				folder = "bodies"
 				code = fmt.Sprintf(frame, filepath.Base(path), strings.Count(text[:at[2]], "\n")+1, code)
 			}
-			code = strings.Replace(code, "package main", "package snippet", 1) // or it would be linked
 			write(t, filepath.Join(dir, name), []byte(code))
-			overlay[filepath.Join(name, "main.go")], args = filepath.Join(dir, name), append(args, "./"+name)
+			overlay[filepath.Join(folder, name+".go")], args = filepath.Join(dir, name), append(args, "./"+folder)
 		}
 	}
 	if len(args) < 2 {
