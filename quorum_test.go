@@ -61,9 +61,7 @@ func TestQuorumLeaseAndItsTokenOutliveARollingRestart(t *testing.T) {
 	resumed, err := c.Resume(within(t, patience), lease.Detach())
 	ok(t, err)
 	ok(t, resumed.Release(t.Context()))
-	for _, server := range servers {
-		server.AwaitGone("job")
-	}
+	take(t, c.Mutex("job"))
 }
 
 func TestQuorumLeaseTakesUpAServerThatWasFrozen(t *testing.T) {

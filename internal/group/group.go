@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/grant"
@@ -23,13 +24,18 @@ type group struct {
 	members []*member
 	need    int
 	fence   int64
+	pinned  atomic.Bool
 }
 
 func (g *group) spare() int { return len(g.members) - g.need }
 
 func (g *group) Fence() int64 { return g.fence }
 
-func (g *group) Pin() script.ID { return g.id }
+// Pin ends the taking of spares, since another process may now release the grant unknown to this one.
+func (g *group) Pin() script.ID {
+	g.pinned.Store(true)
+	return g.id
+}
 
 // Until is when fewer members than are needed will be left.
 func (g *group) Until() time.Time {
@@ -168,7 +174,7 @@ func (g *group) abandon() {
 // They count from the next renewal on, never towards a lease that may have been interrupted.
 func (g *group) Renew(ctx context.Context, ttl time.Duration) error {
 	err := g.renew(ctx, ttl)
-	if err == nil && ttl > 0 {
+	if err == nil && ttl > 0 && !g.pinned.Load() {
 		for _, m := range g.members {
 			if m.beginTake() {
 				m.queue.Store().Go(func(ctx context.Context) { _ = m.take(ctx) })
