@@ -334,3 +334,31 @@ func TestMultiThatGivesUpLetsTheSubscriptionClose(t *testing.T) {
 		return len(server.Do("pubsub", "channels").([]any)) == 0
 	})
 }
+
+func TestMultiWhoseWaitEndsBetweenAnswersIsBusy(t *testing.T) {
+	server, proxy := proxied(t)
+	take(t, connect(t, server).Mutex("b"))
+	c := connect(t, proxy)
+	var scripts atomic.Int64
+	ctx, expire := context.WithCancel(t.Context())
+	defer expire()
+	proxy.DelayCommands(func(command redistest.Command) bool {
+		second := redistest.Scripts(command) && scripts.Add(1) == 2
+		if second {
+			expire()
+		}
+		return second
+	}, 100*time.Millisecond)
+	_, err := c.Multi([]string{"a", "b"}).Acquire(timesOut{ctx})
+	is(t, err, holdfast.ErrBusy, `"b"`)
+}
+
+// timesOut is a context whose cancellation looks like a deadline.
+type timesOut struct{ context.Context } //nolint:containedctx // It is one.
+
+func (c timesOut) Err() error {
+	if c.Context.Err() != nil {
+		return context.DeadlineExceeded
+	}
+	return nil
+}

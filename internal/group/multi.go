@@ -30,10 +30,14 @@ func (m *Multi) Acquire(ctx context.Context, req grant.Request) (grant.Grant, er
 	if !req.Wait || !grant.WorthWaiting(err) || ctx.Err() != nil {
 		return got, err
 	}
+	obstacle := err
 	err = grant.RideOut(ctx, func() (err error) {
 		got, err = m.gather(ctx, req)
 		return err
 	})
+	if ctx.Err() != nil && errors.Is(err, grant.ErrNoAnswer) { // The wait ended while a request was out.
+		err = m.queue.Obstacle(obstacle)
+	}
 	return got, err
 }
 

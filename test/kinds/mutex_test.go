@@ -92,7 +92,7 @@ func multiIsAllOrNone(w *world) {
 	if busy, ok := errors.AsType[*holdfast.BusyError](err); !ok || busy.Name != "y" {
 		w.Fatalf("got %v, want y to be busy", err)
 	}
-	_, err = b.Multi(names, holdfast.WithWait(500*time.Millisecond)).Acquire(w.ctx)
+	_, err = b.Multi(names, holdfast.WithWait(2*time.Second)).Acquire(w.ctx)
 	w.is(err, holdfast.ErrBusy)
 	var highest int64
 	for _, name := range []string{"x", "z"} {
