@@ -2,6 +2,7 @@ package script
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -114,4 +115,17 @@ func FuzzPush(f *testing.F) {
 			t.Fatalf("read %+v", push)
 		}
 	})
+}
+
+// Two clients that took the same names in different orders could deadlock.
+func TestSeveralKeysComeInTheOneOrder(t *testing.T) {
+	names := []string{"{t}c", "b", "{t}a", "a", "{t}b", "b", "{u}z", "c", "{t}a", "{u}y"}
+	var want []Key
+	for _, name := range names {
+		want = append(want, NewKey("app:", name))
+	}
+	slices.SortFunc(want, Key.Compare)
+	if got := NewKeys("app:", names); !slices.Equal(got, slices.Compact(want)) {
+		t.Fatalf("got %v, want %v", got, want)
+	}
 }
