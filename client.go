@@ -122,10 +122,10 @@ func Open(url string, opts ...Option) (*Client, error) {
 
 func newClient(nodes []redis.UniversalClient, opts []Option) *Client {
 	host, _ := os.Hostname() // It is only shown.
-	c := &Client{roster: roster{tenures: map[*tenure]struct{}{}}}
+	c := &Client{roster: roster{schedule: keeper.NewSchedule(), tenures: map[*tenure]struct{}{}}}
 	c.config, c.err = config{
 		terms:  script.Terms{Permits: 1, TTL: defaultTTL, PID: os.Getpid(), Host: host},
-		policy: keeper.Policy{Schedule: keeper.NewSchedule()},
+		policy: keeper.Policy{Schedule: c.roster.schedule},
 		wait:   forever,
 		logger: slog.New(slog.DiscardHandler),
 	}.with(onClient, opts)
@@ -205,7 +205,7 @@ func (c *Client) Close() error {
 func (c *Client) shutDown() error {
 	ctx, cancel := context.WithTimeout(context.Background(), closeWait)
 	defer cancel()
-	c.config.policy.Schedule.Close()
+	c.roster.schedule.Close()
 	node.Close(ctx, c.servers)
 	return closeAll(c.owned)
 }

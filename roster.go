@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/keeper"
 )
 
 // A client that holds locks looks at its servers this often, whatever their TTL, so that it learns
@@ -15,6 +17,7 @@ const pulse = 250 * time.Millisecond
 // A roster is a client's tenures, from the start of their wait to their release.
 type roster struct {
 	probe    func() // looks at the servers
+	schedule *keeper.Schedule
 	closed   atomic.Bool
 	replaced atomic.Int64 // counts the times that a server was replaced
 
@@ -75,11 +78,13 @@ func (r *roster) recheck() {
 	r.mu.Lock()
 	tenures := r.all()
 	r.mu.Unlock()
+	var keepers []*keeper.Keeper
 	for _, t := range tenures {
 		if t.granted() {
-			t.keeper.Recheck()
+			keepers = append(keepers, &t.keeper)
 		}
 	}
+	r.schedule.Recheck(keepers...)
 }
 
 // close admits no more tenures, and returns those that there are.

@@ -63,7 +63,7 @@ func (l *Lock) begin(ctx context.Context, lease *Lease, wait time.Duration, get 
 		return ErrClosed
 	}
 	if roster.replaced.Load() != replaced {
-		t.keeper.Recheck()
+		roster.schedule.Recheck(&t.keeper)
 	}
 	return nil
 }

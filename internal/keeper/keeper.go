@@ -45,6 +45,7 @@ type Keeper struct {
 	stopped  bool
 	loss     error
 	trouble  error // of the last renewal
+	failures int
 	backoff  grant.Backoff
 }
 
@@ -86,9 +87,6 @@ func (k *Keeper) stop() {
 
 // Lose records a loss that was found by other means.
 func (k *Keeper) Lose(cause error) { _ = k.update(func(time.Time) { k.loss = cause }) }
-
-// Recheck asks the server about the grant now.
-func (k *Keeper) Recheck() { _ = k.update(func(now time.Time) { k.arm(now, 0) }) }
 
 // update makes a change to a grant that is still being tended and has not lapsed, so that a lapsed
 // one is never revived. It returns the loss, of which it has told the owner.
@@ -134,7 +132,7 @@ func (k *Keeper) tick() {
 	again, tending := min(k.policy.TTL/10, time.Second), false
 	_ = k.update(func(now time.Time) {
 		tending = true
-		k.arm(now, again)
+		k.planRetry(now, again)
 	})
 	if !tending {
 		return
@@ -150,7 +148,8 @@ func (k *Keeper) tick() {
 
 // Renew makes the grant last at least ttl from now.
 func (k *Keeper) Renew(ctx context.Context, ttl time.Duration) error {
-	if loss := k.Loss(); loss != nil {
+	var failures int
+	if loss := k.update(func(time.Time) { failures = k.failures }); loss != nil {
 		return loss
 	}
 	err := k.grant.Renew(ctx, ttl)
@@ -161,7 +160,10 @@ func (k *Keeper) Renew(ctx context.Context, ttl time.Duration) error {
 		case errors.Is(err, grant.ErrLost):
 			k.loss = err
 		case err != nil:
-			k.arm(now, k.backoff.Next())
+			k.failures++
+			k.planRetry(now, k.backoff.Next())
+		case k.failures != failures: // Another has failed meanwhile, so this answer may be from before a restart.
+			k.planRetry(now, 0)
 		default:
 			k.backoff = grant.Backoff{}
 			k.planRenewal(now, until)
@@ -191,12 +193,27 @@ func (k *Keeper) planRenewal(now, until time.Time) {
 		wait = min(wait, until.Sub(now)-k.policy.TTL*3/5)
 	}
 	due := now.Add(wait)
-	if slack := k.deadline.Sub(due); k.policy.Schedule != nil && wait > 10*slotWidth && slack > time.Second {
-		k.disarm()
-		k.slot = k.policy.Schedule.add(k, due, due.Add(min(slack/2, maxInterval)))
-		return
+	if wait <= 10*slotWidth || !k.enlist(due) {
+		k.arm(now, max(wait-time.Duration(due.UnixNano())%(interval/64), firstDelay))
 	}
-	k.arm(now, max(wait-time.Duration(due.UnixNano())%(interval/64), firstDelay))
+}
+
+// planRetry plans a renewal for no sooner than wait from now, unless the deadline comes first.
+func (k *Keeper) planRetry(now time.Time, wait time.Duration) {
+	if !k.enlist(now.Add(wait + slotWidth)) {
+		k.arm(now, wait)
+	}
+}
+
+// enlist leaves the next tick to the schedule, unless the deadline is too near for that.
+func (k *Keeper) enlist(due time.Time) bool {
+	slack := k.deadline.Sub(due)
+	if k.policy.Schedule == nil || slack <= time.Second {
+		return false
+	}
+	k.disarm()
+	k.slot = k.policy.Schedule.add(k, due, due.Add(min(slack/2, maxInterval)))
+	return true
 }
 
 // arm sets the keeper's own timer, for no later than the deadline.

@@ -2,6 +2,9 @@ package keeper
 
 import (
 	"context"
+	"iter"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 )
@@ -10,10 +13,12 @@ const (
 	slotWidth = 50 * time.Millisecond
 	// A goroutine for each of many renewals would slow a busy machine until none is in time.
 	maxWorkers = 2048
+	// A holder must learn of a restart within a second, even if another server has the workers waiting.
+	recheckPatience = 400 * time.Millisecond
 )
 
-// A Schedule starts the routine renewals of a client's keepers, with one timer for all that are
-// due together. Most grants are released before their first, and so never need a timer of their own.
+// A Schedule starts the renewals of a client's keepers, with one timer for all that are due
+// together. Most grants are released before their first, and so never need a timer of their own.
 type Schedule struct {
 	began   time.Time
 	workers chan struct{} // has an element for each
@@ -67,10 +72,19 @@ func (s *Schedule) take(at time.Duration) (keepers map[*Keeper]struct{}, latest 
 	return keepers, latest
 }
 
-// fire gives a slot's keepers to workers. Those that have found none when time runs short get
-// goroutines of their own, so that a silent server costs no other its leases.
 func (s *Schedule) fire(at time.Duration) {
 	keepers, latest := s.take(at)
+	s.dispatch(maps.Keys(keepers), latest)
+}
+
+// Recheck has keepers ask about their grants now, whatever they have planned. It does not block.
+func (s *Schedule) Recheck(keepers ...*Keeper) {
+	go s.dispatch(slices.Values(keepers), time.Now().Add(recheckPatience))
+}
+
+// dispatch gives keepers to workers. Those that have found none by the latest get goroutines of
+// their own, so that a silent server costs no other its leases.
+func (s *Schedule) dispatch(keepers iter.Seq[*Keeper], latest time.Time) {
 	patience, cancel := context.WithDeadline(context.Background(), latest)
 	defer cancel()
 	due := make(chan *Keeper)
