@@ -34,7 +34,7 @@ func TestRenewalTakesASpareServerUnlessPinned(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		spare := held.(*group).members[0] //nolint:forcetypeassert // A quorum grants nothing else.
+		spare := held.(*group).members[0]
 		settle := func() {
 			spare.lockSettled()
 			spare.mu.Unlock()

@@ -3,6 +3,7 @@ package keeper
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -149,7 +150,7 @@ func TestSilentServerKeepsNoOtherFromTellingOfARestart(t *testing.T) {
 			all[i] = &hold(policy, never).Keeper
 		}
 		gone := hold(policy, func(context.Context) error { return grant.ErrLost })
-		policy.Schedule.Recheck(append(all, &gone.Keeper)...)
+		policy.Schedule.Recheck(slices.Concat(all, []*Keeper{&gone.Keeper})...)
 		time.Sleep(500 * time.Millisecond)
 		if loss := gone.Stop(); !errors.Is(loss, grant.ErrLost) {
 			t.Errorf("its loss is %v", loss)
