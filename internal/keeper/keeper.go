@@ -212,7 +212,7 @@ func (k *Keeper) enlist(due time.Time) bool {
 		return false
 	}
 	k.disarm()
-	k.slot = k.policy.Schedule.add(k, due, due.Add(min(slack/2, maxInterval)))
+	k.slot = k.policy.Schedule.add(k, due, min(slack/2, maxInterval))
 	return true
 }
 

@@ -162,6 +162,32 @@ func TestSilentServerKeepsNoOtherFromTellingOfARestart(t *testing.T) {
 	})
 }
 
+func TestSilentServerDelaysNoRetryOfARecheck(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		policy, all := &Policy{TTL: time.Hour, Schedule: NewSchedule()}, make([]*Keeper, maxWorkers)
+		for i := range all {
+			all[i] = &hold(policy, never).Keeper
+		}
+		seen := time.Now() // up to 250 ms after the restart
+		gone := hold(policy, func(context.Context) error {
+			if time.Since(seen) < 500*time.Millisecond { // The new server is loading.
+				return grant.ErrNoAnswer
+			}
+			return grant.ErrLost
+		})
+		policy.Schedule.Recheck(slices.Concat(all, []*Keeper{&gone.Keeper})...)
+		time.Sleep(10 * time.Second)
+		synctest.Wait()
+		if loss := gone.Stop(); loss == nil || gone.lostAt.Sub(seen) > 750*time.Millisecond {
+			t.Errorf("lost after %v, with %v", gone.lostAt.Sub(seen), loss)
+		}
+		for _, k := range all {
+			_ = k.Stop()
+		}
+		time.Sleep(time.Minute) // for those that are out
+	})
+}
+
 func TestLateAnswerFromBeforeARestartPutsOffNoRecheck(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		policy := &Policy{TTL: time.Hour, Schedule: NewSchedule()}

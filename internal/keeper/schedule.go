@@ -23,8 +23,9 @@ type Schedule struct {
 	began   time.Time
 	workers chan struct{} // has an element for each
 
-	mu    sync.Mutex
-	slots map[time.Duration]*slot // by time since it began
+	mu        sync.Mutex
+	slots     map[time.Duration]*slot // by time since it began
+	rechecked time.Time
 }
 
 type slot struct {
@@ -38,17 +39,20 @@ func NewSchedule() *Schedule {
 	return &Schedule{began: time.Now(), workers: make(chan struct{}, maxWorkers), slots: map[time.Duration]*slot{}}
 }
 
-// add makes a keeper tick up to slotWidth before it is due or, if the workers are busy, by the latest.
-func (s *Schedule) add(k *Keeper, due, latest time.Time) *slot {
+// add makes a keeper tick up to slotWidth before it is due or, if the workers are busy, within patience after.
+func (s *Schedule) add(k *Keeper, due time.Time, patience time.Duration) *slot {
 	at := due.Sub(s.began).Truncate(slotWidth)
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if since := due.Sub(s.rechecked); since < time.Second { // It may be the retry of a recheck.
+		patience = min(patience, max(recheckPatience-since, slotWidth))
+	}
 	in := s.slots[at]
 	if in == nil {
 		in = &slot{keepers: map[*Keeper]struct{}{}, timer: time.AfterFunc(at-time.Since(s.began), func() { s.fire(at) })}
 		s.slots[at] = in
 	}
-	if in.latest.IsZero() || latest.Before(in.latest) {
+	if latest := due.Add(patience); in.latest.IsZero() || latest.Before(in.latest) {
 		in.latest = latest
 	}
 	in.keepers[k] = struct{}{}
@@ -79,7 +83,10 @@ func (s *Schedule) fire(at time.Duration) {
 
 // Recheck has keepers ask about their grants now, whatever they have planned. It does not block.
 func (s *Schedule) Recheck(keepers ...*Keeper) {
-	go s.dispatch(slices.Values(keepers), time.Now().Add(recheckPatience))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.rechecked = time.Now()
+	go s.dispatch(slices.Values(keepers), s.rechecked.Add(recheckPatience))
 }
 
 // dispatch gives keepers to workers. Those that have found none by the latest get goroutines of
