@@ -109,7 +109,10 @@ func (s *Server) clusterIsUp() bool {
 func (c *Cluster) AwaitHealthy() {
 	c.t.Helper()
 	for _, shard := range c.Shards {
-		shard.AwaitReplication()
+		Eventually(c.t, 2*patience, "the replicas to follow their primary", func() bool {
+			c.unchain(shard)
+			return shard.replicates()
+		})
 	}
 	Eventually(c.t, patience, "the Cluster's nodes to agree", func() bool {
 		var primaries []*Node
@@ -123,6 +126,17 @@ func (c *Cluster) AwaitHealthy() {
 			return n.Up() && (!n.clusterIsUp() || !c.areKnownTo(n, primaries))
 		})
 	})
+}
+
+// unchain does an operator's part. In Redis 7.2 to 8.8, a replica that hears of
+// its primary's demotion before the promotion follows the old primary for good.
+func (c *Cluster) unchain(shard *Shard) {
+	primary := shard.leader()
+	for _, n := range shard.Nodes {
+		if via := shard.upstreamOf(n); via != nil && primary != nil && shard.upstreamOf(via) == primary {
+			n.try("cluster", "replicate", c.ids[primary])
+		}
+	}
 }
 
 func (c *Cluster) areKnownTo(observer *Node, primaries []*Node) bool {

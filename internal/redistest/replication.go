@@ -102,23 +102,33 @@ func (s *Shard) AwaitPromotion(old *Node) *Node {
 // leaves out the nodes given.
 func (s *Shard) AwaitReplication(except ...*Node) {
 	s.t.Helper()
-	Eventually(s.t, 2*patience, "the replicas to follow their primary", func() bool {
-		primary := s.leader()
-		return primary != nil && !slices.Contains(except, primary) &&
-			!slices.ContainsFunc(s.others(primary), func(n *Node) bool {
-				return n.Up() && !slices.Contains(except, n) && !primary.feeds(n.Front.port)
-			})
-	})
+	Eventually(s.t, 2*patience, "the replicas to follow their primary", func() bool { return s.replicates(except...) })
+}
+
+func (s *Shard) replicates(except ...*Node) bool {
+	primary := s.leader()
+	return primary != nil && !slices.Contains(except, primary) &&
+		!slices.ContainsFunc(s.others(primary), func(n *Node) bool {
+			return n.Up() && !slices.Contains(except, n) && !primary.feeds(n.Front.port)
+		})
 }
 
 // leader returns a primary that one of the other nodes is set to follow, or nil.
 func (s *Shard) leader() *Node {
 	for _, replica := range s.Nodes {
-		port, _ := strconv.Atoi(replica.Info("master_port"))
-		for _, n := range s.Nodes {
-			if n.Front.port == port && n.isPrimary() {
-				return n
-			}
+		if n := s.upstreamOf(replica); n != nil && n.isPrimary() {
+			return n
+		}
+	}
+	return nil
+}
+
+// upstreamOf returns the node that replica is set to follow, or nil.
+func (s *Shard) upstreamOf(replica *Node) *Node {
+	port, _ := strconv.Atoi(replica.Info("master_port"))
+	for _, n := range s.Nodes {
+		if n.Front.port == port {
+			return n
 		}
 	}
 	return nil
