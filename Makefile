@@ -48,18 +48,23 @@ soak: ## Check for ten minutes that memory, goroutines, connections and keys sta
 bench: ## Measure holdfast beside its peers, and redraw the charts
 	cd bench && $(WITH_SERVER) go run . -out ../docs/img
 
+# Checking needs only types, and go-redis is slow to compile. So lint reuses what the tests compiled
+# with -race, and compiles for other systems without optimising.
+lint: export GOFLAGS := $(shell go env GOFLAGS) -race
+lint: CROSS_VET := go vet -race=false -gcflags='all=-N -l -dwarf=false'
 lint: $(GOLANGCI) ## Lint every module, and vet for macOS and Windows too
 	@status=0; for module in $(MODULES); do \
 		echo "linting $$module"; \
 		(cd $$module && go vet ./... && $(GOLANGCI) run ./...) || status=1; \
 	done; exit $$status
-	GOOS=darwin go vet ./...
-	GOOS=windows go vet ./...
+	GOOS=darwin $(CROSS_VET) ./...
+	GOOS=windows $(CROSS_VET) ./...
 
 tools: $(GOLANGCI) ## Build the linter into .tools/
 
+# These are the settings of dist, so the two share a compiled standard library.
 $(GOLANGCI):
-	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
+	GOBIN=$(@D) CGO_ENABLED=0 go install -race=false -trimpath github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)
 
 dist: ## Build static archives of the command, with checksums
 	scripts/dist "$(DIST)" "$(VERSION)" $(PLATFORMS)

@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"github.com/holdfast/holdfast/internal/redistest"
 )
 
 // A snippet is a whole file, or the body of a function that has these names to hand.
@@ -72,7 +74,8 @@ func TestGoCompiles(t *testing.T) {
 	}
 	config, _ := json.Marshal(map[string]any{"Replace": overlay})
 	write(t, filepath.Join(dir, "overlay.json"), config)
-	build := exec.CommandContext(t.Context(), "go", append([]string{"list", "-export", "-overlay", filepath.Join(dir, "overlay.json")}, args...)...)
+	flags := []string{"list", "-export", redistest.RaceFlag(), "-overlay", filepath.Join(dir, "overlay.json")}
+	build := exec.CommandContext(t.Context(), "go", append(flags, args...)...)
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v:\n%s", err, out)
 	}
