@@ -4,10 +4,6 @@ package supervise
 
 import (
 	"errors"
-	"fmt"
-	"os"
-	"slices"
-	"strings"
 	"syscall"
 )
 
@@ -16,40 +12,6 @@ type group struct {
 	id          int // also the pid of the leader, which is the command itself
 	leaderEnded bool
 	status      syscall.WaitStatus // the leader's, once it has ended
-}
-
-func startGroup(c *Command, tty *terminal) (*group, error) {
-	attr := &syscall.ProcAttr{
-		Env:   environWith(c.Env),
-		Files: []uintptr{0, 1, 2},
-		Sys:   &syscall.SysProcAttr{Setpgid: true},
-	}
-	adoptDescendants(attr.Sys)
-	tty.offer(attr.Sys)
-
-	pid, err := syscall.ForkExec(c.path, c.args, attr)
-	if errors.Is(err, syscall.ENOEXEC) { // a script with no #! line, which execvp also runs
-		pid, err = syscall.ForkExec("/bin/sh", slices.Concat([]string{"sh", c.path}, c.args[1:]), attr)
-	}
-	if err == nil {
-		return &group{id: pid}, nil
-	}
-	if attr.Sys.Foreground {
-		tty.take() // the child took it before its exec failed
-	}
-	if errors.Is(err, syscall.ENOENT) { // Find saw the file itself
-		return nil, fmt.Errorf("the interpreter of %w", startError(c.args[0], err))
-	}
-	return nil, startError(c.args[0], err)
-}
-
-func environWith(overrides []string) []string {
-	env := os.Environ()
-	for _, override := range overrides {
-		name, _, _ := strings.Cut(override, "=")
-		env = slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
-	}
-	return append(env, overrides...)
 }
 
 // signal ignores failure: the group is then gone, or beyond our rights.

@@ -9,7 +9,7 @@ import (
 
 // adoptDescendants makes this process the parent of the command's orphans, so
 // that they are reaped even in a container whose PID 1 reaps nothing. It also
-// ties the command's life to ours for the instant before the watchdog is armed.
+// ties the command's life to ours, in case the watchdog is killed with us.
 func adoptDescendants(attr *syscall.SysProcAttr) {
 	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) // if refused, init reaps them
 	attr.Pdeathsig = syscall.SIGKILL

@@ -5,6 +5,8 @@ package supervise
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"os"
 	"os/signal"
 	"runtime"
@@ -15,6 +17,13 @@ import (
 // stragglerPoll is how often to look whether a group that has outlived its
 // leader is gone. Only the end of our own children is signalled.
 const stragglerPoll = 25 * time.Millisecond
+
+// ServeIfHelper does not return if Run started this process, as its watchdog or
+// its launcher. A program that calls Run calls this first thing in main.
+func ServeIfHelper() {
+	serveIfWatchdog()
+	serveIfLauncher()
+}
 
 // Run runs the command in a process group of its own and returns once the
 // whole group has ended, with the command's exit status or 128 plus its signal.
@@ -43,15 +52,23 @@ func (c *Command) Run(lease Lease) (status int, err error) {
 	defer signal.Stop(events)
 	s.terminal.notify(events)
 
-	if s.group, err = startGroup(c, s.terminal); err != nil {
-		return 0, err
+	launcher, err := startLauncher(c, s.terminal)
+	if err != nil {
+		return 0, startError(c.args[0], err)
 	}
-	s.supervise(c.Signals, events)
+	s.group = &group{id: launcher.pid}
+	s.supervise(launcher, c.Signals, events)
 
 	keyboardInterrupt := s.group.diedOf(syscall.SIGINT) && !s.interrupted && s.terminal.isWith(s.group.id)
 	s.terminal.reclaim(s.group.id, s.group.status.Signaled() || s.stopped != nil)
 	if keyboardInterrupt {
 		signalOwnGroup(syscall.SIGINT) // Ctrl-C was meant for the script that runs us, too
+	}
+	switch <-launcher.done; {
+	case errors.Is(launcher.execErr, syscall.ENOENT): // Find saw the file itself
+		return 0, fmt.Errorf("the interpreter of %w", startError(c.args[0], launcher.execErr))
+	case launcher.execErr != nil:
+		return 0, startError(c.args[0], launcher.execErr)
 	}
 	return s.group.exitStatus(), s.stopped
 }
@@ -74,13 +91,18 @@ type supervisor struct {
 	jobState
 }
 
-// supervise returns when the group has ended.
-func (s *supervisor) supervise(forward, events <-chan os.Signal) {
+// supervise starts the command, and returns when the group has ended.
+func (s *supervisor) supervise(l *launcher, signals, events <-chan os.Signal) {
 	leaseEnded := s.lease.Context().Done()
-	timer := time.NewTimer(s.enforce())
+	timer := time.NewTimer(s.enforce()) // which arms the watchdog, or ends the launcher if time has run out
 	defer timer.Stop()
+	l.proceed()
+	launched := l.done
+	var forward <-chan os.Signal // nil at first, as the launcher could lose a signal
 	for {
 		select {
+		case <-launched:
+			launched, forward = nil, signals
 		case sig := <-forward:
 			s.forward(number(sig))
 		case sig := <-events:

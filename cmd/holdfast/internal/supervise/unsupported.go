@@ -13,8 +13,8 @@ func (c *Command) Run(Lease) (status int, err error) {
 	return 0, startError(c.args[0], fmt.Errorf("run needs process groups, which %s lacks; use acquire and release", runtime.GOOS))
 }
 
-// ServeIfWatchdog does nothing, as there are no watchdogs here.
-func ServeIfWatchdog() {}
+// ServeIfHelper does nothing, as there are no helpers here.
+func ServeIfHelper() {}
 
 // InForeground reports true, as there is no background here.
 func InForeground() bool { return true }

@@ -92,9 +92,8 @@ func (w *watchdog) dismiss() {
 	_ = w.orders.Close()
 }
 
-// ServeIfWatchdog does not return if this process was started as a watchdog.
-// A program that calls Run calls this first thing in main.
-func ServeIfWatchdog() {
+// serveIfWatchdog does not return if this process was started as a watchdog.
+func serveIfWatchdog() {
 	if len(os.Args) != 2 || os.Args[1] != watchdogArg || !isPipe(os.Stdin) {
 		return
 	}

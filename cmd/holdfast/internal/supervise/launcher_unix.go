@@ -1,0 +1,105 @@
+//go:build unix
+
+package supervise
+
+import (
+	"encoding/binary"
+	"errors"
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// launcherArg makes this program a launcher.
+const launcherArg = "__launch"
+
+// A launcher is a copy of this program that leads a new process group, and turns into the command
+// when it is told to. So the watchdog can know the group before anything of the command's runs in it.
+type launcher struct {
+	pid  int
+	line *os.File // a byte goes out, and an errno comes back unless exec closes the far end
+
+	done    chan struct{} // closed once it has turned into the command, or has ended
+	execErr error         // may be read once it is done
+}
+
+func startLauncher(c *Command, tty *terminal) (*launcher, error) {
+	self, err := executable()
+	if err != nil {
+		return nil, err
+	}
+	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return nil, err
+	}
+	// The far end keeps its number, since any other may be a descriptor that the command is to inherit.
+	near, far := ends[0], ends[1]
+	defer syscall.Close(far)
+	syscall.CloseOnExec(near)
+
+	attr := &syscall.ProcAttr{
+		Env:   environWith(c.Env),
+		Files: []uintptr{0, 1, 2},
+		Sys:   &syscall.SysProcAttr{Setpgid: true},
+	}
+	adoptDescendants(attr.Sys)
+	tty.offer(attr.Sys)
+	pid, err := syscall.ForkExec(self, slices.Concat([]string{os.Args[0], launcherArg, strconv.Itoa(far), c.path}, c.args), attr)
+	if err != nil {
+		if attr.Sys.Foreground {
+			tty.take() // the child took it before its exec failed
+		}
+		_ = syscall.Close(near)
+		return nil, err
+	}
+	return &launcher{pid: pid, line: os.NewFile(uintptr(near), "launcher"), done: make(chan struct{})}, nil
+}
+
+func environWith(overrides []string) []string {
+	env := os.Environ()
+	for _, override := range overrides {
+		name, _, _ := strings.Cut(override, "=")
+		env = slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+	}
+	return append(env, overrides...)
+}
+
+// proceed lets the command start. Its caller does not wait for that, as the launcher may be stopped.
+func (l *launcher) proceed() {
+	_, _ = l.line.Write([]byte{0}) // fails only if the launcher has been killed
+	go func() {
+		defer close(l.done)
+		defer l.line.Close()
+		var errno uint32
+		if binary.Read(l.line, binary.NativeEndian, &errno) == nil {
+			l.execErr = syscall.Errno(errno)
+		}
+	}()
+}
+
+// serveIfLauncher does not return if this process was started as a launcher.
+func serveIfLauncher() {
+	if len(os.Args) < 5 || os.Args[1] != launcherArg {
+		return
+	}
+	fd, err := strconv.Atoi(os.Args[2])
+	if err != nil {
+		return
+	}
+	runtime.LockOSThread() // only the first thread has the parent-death signal
+	syscall.CloseOnExec(fd)
+	line, path, args := os.NewFile(uintptr(fd), "supervisor"), os.Args[3], os.Args[4:]
+	if _, err = line.Read(make([]byte, 1)); err == nil {
+		err = syscall.Exec(path, args, os.Environ())
+	}
+	if errors.Is(err, syscall.ENOEXEC) { // a script with no #! line, which execvp also runs
+		err = syscall.Exec("/bin/sh", slices.Concat([]string{"sh", path}, args[1:]), os.Environ())
+	}
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		_ = binary.Write(line, binary.NativeEndian, uint32(errno))
+	}
+	os.Exit(1)
+}

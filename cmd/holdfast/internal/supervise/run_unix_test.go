@@ -1,0 +1,70 @@
+//go:build unix
+
+package supervise
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// The test binary doubles as a program that calls Run, which takes a process of its own.
+func TestMain(m *testing.M) {
+	ServeIfHelper()
+	left, err := time.ParseDuration(os.Getenv("LEASE_LEFT"))
+	if err != nil {
+		os.Exit(m.Run())
+	}
+	command, err := Find(os.Args[1:])
+	if err == nil {
+		_, err = command.Run(stallingLease(time.Now().Add(left)))
+	}
+	fmt.Print(err)
+}
+
+// A stallingLease holds up its supervisor at every step, as a busy machine may at any.
+type stallingLease time.Time
+
+func (stallingLease) Context() context.Context                    { return context.Background() }
+func (stallingLease) TTL() time.Duration                          { return time.Hour }
+func (stallingLease) Extend(context.Context, time.Duration) error { return nil }
+
+func (l stallingLease) Deadline() time.Time {
+	time.Sleep(200 * time.Millisecond)
+	return time.Time(l)
+}
+
+// printed supervises a script, and returns the output once no process is left to add to it.
+func printed(t *testing.T, leaseLeft, script string) string {
+	t.Helper()
+	cmd := exec.Command(os.Args[0], "sh", "-c", script)
+	cmd.Env = append(os.Environ(), "LEASE_LEFT="+leaseLeft)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // away from the developer's terminal
+	stdout, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	out, _ := io.ReadAll(stdout)
+	_ = cmd.Wait()
+	return string(out)
+}
+
+func TestNothingOutlivesASupervisorThatDiesAsTheCommandStarts(t *testing.T) {
+	if out := printed(t, "1h", `(sleep 20; echo survived) & echo started; kill -KILL $PPID`); out != "started\n" {
+		t.Errorf("printed %q", out)
+	}
+}
+
+func TestACommandDoesNotStartOnceItsLeaseHasLapsed(t *testing.T) {
+	if out := printed(t, "0", `echo started`); out != ErrLapsing.Error() {
+		t.Errorf("printed %q", out)
+	}
+}
