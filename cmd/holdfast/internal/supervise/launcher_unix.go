@@ -11,10 +11,15 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 )
 
-// launcherArg makes this program a launcher.
-const launcherArg = "__launch"
+const (
+	// launcherArg makes this program a launcher.
+	launcherArg = "__launch"
+	// launchPatience bounds the wait for a launcher that has been stopped.
+	launchPatience = time.Second
+)
 
 // A launcher is a copy of this program that leads a new process group, and turns into the command
 // when it is told to. So the watchdog can know the group before anything of the command's runs in it.
@@ -47,7 +52,8 @@ func startLauncher(c *Command, tty *terminal) (*launcher, error) {
 	}
 	adoptDescendants(attr.Sys)
 	tty.offer(attr.Sys)
-	pid, err := syscall.ForkExec(self, slices.Concat([]string{os.Args[0], launcherArg, strconv.Itoa(far), c.path}, c.args), attr)
+	args := slices.Concat([]string{"holdfast", launcherArg, strconv.Itoa(far), c.path}, c.args)
+	pid, err := syscall.ForkExec(self, args, attr) //nolint:gosec // it is this program
 	if err != nil {
 		if attr.Sys.Foreground {
 			tty.take() // the child took it before its exec failed
@@ -67,20 +73,26 @@ func environWith(overrides []string) []string {
 	return append(env, overrides...)
 }
 
-// proceed lets the command start. Its caller does not wait for that, as the launcher may be stopped.
-func (l *launcher) proceed() {
+// proceed lets the command start, and waits for that: a signal passed on sooner could be lost.
+func (l *launcher) proceed(patience time.Duration) {
 	_, _ = l.line.Write([]byte{0}) // fails only if the launcher has been killed
 	go func() {
 		defer close(l.done)
 		defer l.line.Close()
-		var errno uint32
+		var errno uint64
 		if binary.Read(l.line, binary.NativeEndian, &errno) == nil {
 			l.execErr = syscall.Errno(errno)
 		}
 	}()
+	select {
+	case <-l.done:
+	case <-time.After(patience):
+	}
 }
 
 // serveIfLauncher does not return if this process was started as a launcher.
+//
+//nolint:gosec // running the user's command is the job
 func serveIfLauncher() {
 	if len(os.Args) < 5 || os.Args[1] != launcherArg {
 		return
@@ -99,7 +111,7 @@ func serveIfLauncher() {
 		err = syscall.Exec("/bin/sh", slices.Concat([]string{"sh", path}, args[1:]), os.Environ())
 	}
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		_ = binary.Write(line, binary.NativeEndian, uint32(errno))
+		_ = binary.Write(line, binary.NativeEndian, uint64(errno))
 	}
 	os.Exit(1)
 }

@@ -57,7 +57,9 @@ func (c *Command) Run(lease Lease) (status int, err error) {
 		return 0, startError(c.args[0], err)
 	}
 	s.group = &group{id: launcher.pid}
-	s.supervise(launcher, c.Signals, events)
+	next := s.enforce() // arms the watchdog, or ends the launcher if time has run out
+	launcher.proceed(min(next, launchPatience))
+	s.supervise(c.Signals, events)
 
 	keyboardInterrupt := s.group.diedOf(syscall.SIGINT) && !s.interrupted && s.terminal.isWith(s.group.id)
 	s.terminal.reclaim(s.group.id, s.group.status.Signaled() || s.stopped != nil)
@@ -91,18 +93,13 @@ type supervisor struct {
 	jobState
 }
 
-// supervise starts the command, and returns when the group has ended.
-func (s *supervisor) supervise(l *launcher, signals, events <-chan os.Signal) {
+// supervise returns when the group has ended.
+func (s *supervisor) supervise(forward, events <-chan os.Signal) {
 	leaseEnded := s.lease.Context().Done()
-	timer := time.NewTimer(s.enforce()) // which arms the watchdog, or ends the launcher if time has run out
+	timer := time.NewTimer(s.enforce())
 	defer timer.Stop()
-	l.proceed()
-	launched := l.done
-	var forward <-chan os.Signal // nil at first, as the launcher could lose a signal
 	for {
 		select {
-		case <-launched:
-			launched, forward = nil, signals
 		case sig := <-forward:
 			s.forward(number(sig))
 		case sig := <-events:
