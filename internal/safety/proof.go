@@ -1,0 +1,124 @@
+package safety
+
+import (
+	"slices"
+	"time"
+)
+
+// maxAddresses bounds what a term stores where addresses keep changing.
+const maxAddresses = 16
+
+// Replicas are the servers that could be promoted in place of the primary.
+type Replicas struct {
+	// Count includes those that are missing, and those whose address is unknown.
+	Count     int      `json:"count"`
+	Addresses []string `json:"addresses,omitempty"`
+	// Excused is how many were missing when the primary was last proved to have outlasted them.
+	Excused int `json:"excused,omitempty"`
+}
+
+// add counts by address, so that a new replica cannot stand in for one that was promoted.
+func (r *Replicas) add(addresses []string, least int) {
+	for _, address := range addresses {
+		if !slices.Contains(r.Addresses, address) {
+			r.Addresses = append(slices.Clip(r.Addresses), address)
+		}
+	}
+	r.Count = max(r.Count, len(r.Addresses), len(addresses), least)
+	if surplus := len(r.Addresses) - max(maxAddresses, len(addresses)); surplus > 0 {
+		gone := slices.IndexFunc(r.Addresses, func(a string) bool { return !slices.Contains(addresses, a) })
+		r.Addresses = slices.Delete(slices.Clone(r.Addresses), gone, gone+1)
+	}
+}
+
+// A Write is what became of some commands that wrote to the primary, and then waited for replicas.
+// Its moments are on the client's clock.
+type Write struct {
+	Sent, Answered time.Time
+	Awaited, Acked int
+	Lasting        bool // it must outlive the grace
+}
+
+// Judge is the verdict on every write. If all known replicas acknowledged it, none has been promoted,
+// and the write is its own proof, as of its sending. Otherwise witnesses must confirm the primary,
+// and must be asked no earlier than the moment returned.
+func (t *Term) Judge(w Write) (proven bool, askFrom time.Time) {
+	missing, surprise := t.Replicas.Count-w.Acked, w.Acked < w.Awaited
+	switch {
+	case missing <= 0:
+		return true, time.Time{}
+	case w.Lasting && (surprise || missing > t.Replicas.Excused):
+		// The replica may have left to be promoted. Only a proof that dates from after that shows otherwise.
+		return false, w.Answered.Add(WitnessLag)
+	case surprise:
+		return false, w.Answered
+	}
+	return false, w.Sent.Add(-Freshness)
+}
+
+// Excuse follows the proof that Judge demanded for a lasting write, so that later ones need not
+// pause for the same replicas.
+func (t *Term) Excuse(acked int) { t.Replicas.Excused = max(t.Replicas.Count-acked, 0) }
+
+// ProofByWitnesses dates the proof of a write from witnesses who were asked at some moment. It is
+// never later than the write, since they say nothing of what became of the data.
+func ProofByWitnesses(w Write, asked time.Time) time.Time {
+	if proof := asked.Add(-WitnessLag); proof.Before(w.Sent) {
+		return proof
+	}
+	return w.Sent
+}
+
+// SharedTestimony returns how long ago some client asked the witnesses, if any has in this term.
+func (t *Term) SharedTestimony(now Time) (age time.Duration, ok bool) {
+	return now.Sub(t.Witnessed) + time.Millisecond, t.Witnessed != 0 && t.Witnessed <= now
+}
+
+// A Testimony is what witnesses say of a primary.
+type Testimony int
+
+// The testimonies. Failing to reach someone is no evidence either way.
+const (
+	Unconfirmed Testimony = iota
+	Confirmed
+	Superseded
+)
+
+// ByMajority weighs the testimonies of some of so many witnesses. One that has seen a successor is
+// enough.
+func ByMajority(testimonies []Testimony, witnesses int) Testimony {
+	confirming := 0
+	for _, testimony := range testimonies {
+		if testimony == Superseded {
+			return Superseded
+		} else if testimony == Confirmed {
+			confirming++
+		}
+	}
+	if confirming > witnesses/2 {
+		return Confirmed
+	}
+	return Unconfirmed
+}
+
+// ByAddress weighs the facts of the primaries that new connections to the address have reached.
+// All of them must be this one. Once sentinels are known it proves nothing, since an isolated
+// primary can always be reached by its neighbours.
+func (t *Term) ByAddress(reached []Facts, now Time) Testimony {
+	here := 0
+	for _, f := range reached {
+		switch {
+		case t.sameProcess(&f) && !t.promotedSince(&f):
+			here++
+		case t.Promotion != "" && f.History == t.Promotion: // A balancer has yet to drop the predecessor.
+		default:
+			return Superseded
+		}
+	}
+	// Behind a balancer that leads to two primaries, one round can miss the other by chance.
+	lucky := t.Deposed != 0 && now.Sub(t.Deposed) < WitnessLag
+	if len(reached) < AddressWitnesses || here == 0 || lucky {
+		return Unconfirmed
+	}
+	return Confirmed
+}

@@ -1,0 +1,22 @@
+package safety
+
+import (
+	"testing"
+	"time"
+)
+
+func TestTheDurationsFitTogether(t *testing.T) {
+	now := time.Now()
+	witnessed := NewValidity(now, time.Hour, now.Add(-Freshness-WitnessLag)).Deadline().Sub(now)
+	for why, holds := range map[string]bool{
+		"a lease on the oldest testimony has time to wait for replicas and then for announcements": witnessed > Freshness+AckTimeout+HelloPeriod,
+		"an announcement that is one period old leaves the sentinels time to learn of a promotion": WitnessLag-HelloPeriod > 1500*time.Millisecond,
+		"a replica that dies pauses grants for under a second":                                     AckTimeout < 500*time.Millisecond,
+		"and what outlives the grace for under six":                                                AckTimeout+WitnessLag+time.Second < 6*time.Second,
+		"a lease ends before a grace that began with its proof, though the clocks drift by 1%":     NewValidity(now, time.Hour, now).Deadline().Sub(now) < Grace*99/100,
+	} {
+		if !holds {
+			t.Errorf("it is not so that %s", why)
+		}
+	}
+}

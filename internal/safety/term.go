@@ -1,0 +1,196 @@
+package safety
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// A Term is a stretch of time in which a server has missed no grant. The server stores it, so that
+// a client that has just started knows as much as one that saw what happened.
+type Term struct {
+	ID string `json:"id"`
+	Reign
+	// Seal goes into the text of the scripts, so that only this process has them in its cache.
+	Seal    string `json:"seal"`
+	History string `json:"history,omitempty"`
+
+	// Began is when the grace started.
+	Began Time `json:"began"`
+	// Unproven says that nothing has yet shown this server to be the primary. Until something does,
+	// another may still be, so the grace cannot end.
+	Unproven bool `json:"unproven,omitempty"`
+	// Deposed is when a successor was last seen.
+	Deposed Time `json:"deposed,omitempty"`
+	// Predecessor is set while a hand-over may yet turn out to have lost nothing.
+	Predecessor Predecessor `json:"predecessor,omitzero"`
+
+	Replicas  Replicas  `json:"replicas,omitzero"`
+	Sentinels Sentinels `json:"sentinels,omitzero"`
+	// Witnessed is when witnesses were last asked, and confirmed this server.
+	Witnessed Time `json:"witnessed,omitempty"`
+
+	Eviction Eviction `json:"eviction,omitempty"`
+	// Pinned says that every lock has a copy where eviction cannot reach it.
+	Pinned bool `json:"pinned,omitempty"`
+	// Slots are the Cluster slots for which Began holds.
+	Slots Slots `json:"slots,omitempty"`
+}
+
+// Continues reports whether a stored term, which may be nil, is still that of the server. A client
+// that has waived eviction needs no pins.
+func (t *Term) Continues(f *Facts, evictionWaived bool) bool {
+	if t == nil || !t.sameProcess(f) || t.promotedSince(f) {
+		return false
+	}
+	policyChanged := t.Eviction != EvictsUnknown && f.Eviction != EvictsUnknown && t.Eviction != f.Eviction
+	return !policyChanged && (t.Pinned || !needsPins(f, evictionWaived))
+}
+
+func needsPins(f *Facts, evictionWaived bool) bool {
+	return f.Eviction != EvictsNothing && !evictionWaived
+}
+
+// Begin returns a new term for a server whose stored term does not continue. The remembered term is
+// the last that this client knew at the address. Either may be nil.
+func Begin(id string, stored, remembered *Term, f *Facts, evictionWaived bool) Term {
+	t := Term{ID: id, Reign: f.Reign, Seal: id, Began: f.Now, Pinned: needsPins(f, evictionWaived)}
+	if f.RunID != "" {
+		t.Seal = f.RunID + f.Promotion
+	}
+	for _, old := range []*Term{remembered, stored} {
+		if old != nil {
+			t.inherit(old, f)
+		}
+	}
+	if f.Promotion != "" {
+		t.Replicas.Count = max(t.Replicas.Count, 1) // The old primary may be out there.
+	}
+	t.Absorb(f)
+
+	// A process that has always been the primary, and has lost nothing, can have missed only the
+	// grants from before it started. A client that knew another term knows better: its address may
+	// now lead to a server that has been up for long, and has nothing of the old one's.
+	sameProcess := stored != nil && stored.sameProcess(f)
+	if remembered == nil && !sameProcess && f.Intact && f.Promotion == "" && f.Started != 0 {
+		t.Began = min(f.Started, f.Now)
+	} else {
+		t.Unproven = t.Replicas.Count > 0
+	}
+
+	if stored != nil && !stored.Unproven && stored.RunID != "" && stored.History != "" && stored.History == f.Promotion &&
+		stored.Pinned == t.Pinned {
+		t.Predecessor = Predecessor{RunID: stored.RunID, Began: stored.Began}
+	}
+	return t
+}
+
+// inherit keeps what an earlier term knew of the servers around this one. A promotion leaves their
+// number as it was: one replica has become the primary, and the primary may become a replica.
+func (t *Term) inherit(old *Term, f *Facts) {
+	t.Replicas.Count = max(t.Replicas.Count, old.Replicas.Count)
+	if old.Sentinels.Count >= t.Sentinels.Count {
+		t.Sentinels = old.Sentinels
+	}
+	if old.sameProcess(f) && !old.promotedSince(f) {
+		t.Seal, t.Replicas.Addresses, t.Deposed = old.Seal, old.Replicas.Addresses, old.Deposed
+	} else {
+		t.Sentinels.forgetPrimary(f.Promotion != "")
+	}
+	t.Slots = old.Slots
+}
+
+// Absorb adds to a term what new facts show. It never forgets a replica or a sentinel.
+func (t *Term) Absorb(f *Facts) {
+	t.Began = min(t.Began, f.Now) // The clock has gone back.
+	t.Deposed = min(t.Deposed, f.Now)
+	t.RunID, t.Eviction = cmp.Or(t.RunID, f.RunID), cmp.Or(t.Eviction, f.Eviction)
+	if t.Sentinels.Count == 0 { // Later counts include the clients that are listening for them.
+		t.Sentinels.Count = f.MinSentinels
+	}
+	least := f.MinReplicas
+	if t.Sentinels.Count > 0 || f.HadReplicas && f.History != t.History {
+		least = max(least, 1) // There may be one that came and went unseen.
+	}
+	t.Replicas.add(f.Replicas, least)
+	t.History = cmp.Or(f.History, t.History)
+}
+
+// WriteOff forgets the replicas and sentinels that are not there now. Only an operator can know
+// that they will never come back as a primary.
+func (t *Term) WriteOff(f *Facts) {
+	t.Replicas, t.Sentinels, t.History = Replicas{}, Sentinels{}, f.History
+	t.Absorb(f)
+}
+
+// Confirm notes the term's first proof. Until that moment a predecessor could get proofs too, so
+// the grace counts from there at the earliest.
+func (t *Term) Confirm(proof Time) {
+	if t.Unproven {
+		t.Unproven, t.Began = false, max(t.Began, proof)
+	}
+}
+
+// Depose answers evidence of a successor, which may have granted anything since. It starts a new
+// term, so that every client has to look again. If the failover is aborted, a later proof confirms
+// that term.
+func (t *Term) Depose(id string, now Time) {
+	t.ID, t.Began, t.Deposed, t.Unproven = id, now, now, true
+	t.Witnessed, t.Predecessor, t.Replicas.Excused = 0, Predecessor{}, 0
+}
+
+// GraceLeft returns for how much longer a client with this grace must ask for no grant. The term may
+// be open only if that is not positive.
+func (t *Term) GraceLeft(now Time, grace time.Duration) (left time.Duration, mayOpen bool) {
+	if grace == 0 {
+		return 0, true
+	}
+	return grace - now.Sub(t.Began), !t.Unproven
+}
+
+// A Predecessor is the primary that a promoted server followed.
+type Predecessor struct {
+	RunID string `json:"run_id"`
+	Began Time   `json:"began"` // on the predecessor's clock
+}
+
+// HandOver takes the facts of one of the server's replicas. If that is the predecessor's own process,
+// and it needed no more than a partial resync, then it had nothing that this server lacks. So its
+// term goes on here. The replica's facts must be no newer than now.
+func (t *Term) HandOver(replica *Facts, now Time) bool {
+	old := t.Predecessor
+	// A partial resync adopts the new history and keeps the old one. A full resync clears the old one.
+	if old.RunID == "" || replica.RunID != old.RunID || replica.History != t.History || replica.Promotion != t.Promotion {
+		return false
+	}
+	age := max(replica.Now.Sub(old.Began), 0)
+	t.Began, t.Unproven, t.Predecessor = now.Add(-age), false, Predecessor{}
+	return true
+}
+
+// Slots are ranges of Cluster slots, in order, each with its first and its last.
+type Slots [][2]uint16
+
+// Has reports whether a slot is among them.
+func (s Slots) Has(slot uint16) bool {
+	_, found := slices.BinarySearchFunc(s, slot, func(r [2]uint16, slot uint16) int {
+		return cmp.Compare(min(max(slot, r[0]), r[1]), slot)
+	})
+	return found
+}
+
+// Gains reports whether the server owns a slot for which the term's start does not hold yet.
+func (t *Term) Gains(owned Slots) bool {
+	return slices.ContainsFunc(owned, func(r [2]uint16) bool {
+		return !slices.ContainsFunc(t.Slots, func(old [2]uint16) bool { return old[0] <= r[0] && r[1] <= old[1] })
+	})
+}
+
+// TakeSlots records the slots that the server owns. A slot must not escape the grace of the node that
+// it left, so if there are new ones, the term becomes as young as the youngest of the other nodes'.
+func (t *Term) TakeSlots(owned Slots, youngest time.Duration, now Time) {
+	if t.Gains(owned) {
+		t.Began, t.Predecessor = max(t.Began, now.Add(-youngest)), Predecessor{}
+	}
+	t.Slots = owned
+}
