@@ -45,10 +45,10 @@ func (r *Reign) sameProcess(f *Facts) bool {
 	return f.Sealed && !restarted && (r.Fingerprint == "" || f.Fingerprint == "" || r.Fingerprint == f.Fingerprint)
 }
 
-// promotedSince reports whether the process has been promoted since the reign was stored. Redis
-// forgets a promotion after an hour without replicas, which is no new reign.
-func (r *Reign) promotedSince(f *Facts) bool {
-	return f.Promotion != "" && f.Promotion != r.Promotion
+// Matches reports whether the facts are of this reign. Redis forgets a promotion after an hour without
+// replicas, which is no new reign.
+func (r *Reign) Matches(f *Facts) bool {
+	return r.sameProcess(f) && (f.Promotion == "" || f.Promotion == r.Promotion)
 }
 
 // Eviction says which keys a server may remove when it is short of memory.

@@ -60,6 +60,9 @@ func (t *Term) Judge(w Write) (proven bool, askFrom time.Time) {
 // pause for the same replicas.
 func (t *Term) Excuse(acked int) { t.Replicas.Excused = max(t.Replicas.Count-acked, 0) }
 
+// Returned reports whether a write shows that an excused replica is back, so that it must be missed again.
+func (t *Term) Returned(acked int) bool { return max(t.Replicas.Count-acked, 0) < t.Replicas.Excused }
+
 // ProofByWitnesses dates the proof of a write from witnesses who were asked at some moment. It is
 // never later than the write, since they say nothing of what became of the data.
 func ProofByWitnesses(w Write, asked time.Time) time.Time {
@@ -67,6 +70,14 @@ func ProofByWitnesses(w Write, asked time.Time) time.Time {
 		return proof
 	}
 	return w.Sent
+}
+
+// ShareTestimony lets other clients use a confirmation. It keeps one that is nearly as recent, so
+// that clients which ask together do not overwrite each other.
+func (t *Term) ShareTestimony(asked Time) {
+	if asked.Sub(t.Witnessed) > Freshness/4 {
+		t.Witnessed = asked
+	}
 }
 
 // SharedTestimony returns how long ago some client asked the witnesses, if any has in this term.
@@ -108,7 +119,7 @@ func (t *Term) ByAddress(reached []Facts, now Time) Testimony {
 	here := 0
 	for _, f := range reached {
 		switch {
-		case t.sameProcess(&f) && !t.promotedSince(&f):
+		case t.Matches(&f):
 			here++
 		case t.Promotion != "" && f.History == t.Promotion: // A balancer has yet to drop the predecessor.
 		default:

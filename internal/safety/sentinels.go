@@ -100,3 +100,8 @@ func (t *Term) Hear(opinions []Opinion, now Time) {
 		}
 	}
 }
+
+// EnoughSentinels reports whether the opinions are of a majority, or already show a successor.
+func (t *Term) EnoughSentinels(opinions []Opinion) bool {
+	return len(opinions) > t.countSentinels(opinions)/2 || t.BySentinels(opinions) == Superseded
+}

@@ -40,7 +40,7 @@ type Term struct {
 // Continues reports whether a stored term, which may be nil, is still that of the server. A client
 // that has waived eviction needs no pins.
 func (t *Term) Continues(f *Facts, evictionWaived bool) bool {
-	if t == nil || !t.sameProcess(f) || t.promotedSince(f) {
+	if t == nil || !t.Matches(f) {
 		return false
 	}
 	policyChanged := t.Eviction != EvictsUnknown && f.Eviction != EvictsUnknown && t.Eviction != f.Eviction
@@ -92,7 +92,7 @@ func (t *Term) inherit(old *Term, f *Facts) {
 	if old.Sentinels.Count >= t.Sentinels.Count {
 		t.Sentinels = old.Sentinels
 	}
-	if old.sameProcess(f) && !old.promotedSince(f) {
+	if old.Matches(f) {
 		t.Seal, t.Replicas.Addresses, t.Deposed = old.Seal, old.Replicas.Addresses, old.Deposed
 	} else {
 		t.Sentinels.forgetPrimary(f.Promotion != "")
@@ -103,7 +103,9 @@ func (t *Term) inherit(old *Term, f *Facts) {
 // Absorb adds to a term what new facts show. It never forgets a replica or a sentinel.
 func (t *Term) Absorb(f *Facts) {
 	t.Began = min(t.Began, f.Now) // The clock has gone back.
-	t.Deposed = min(t.Deposed, f.Now)
+	if t.Deposed = min(t.Deposed, f.Now); t.Witnessed > f.Now {
+		t.Witnessed = 0
+	}
 	t.RunID, t.Eviction = cmp.Or(t.RunID, f.RunID), cmp.Or(t.Eviction, f.Eviction)
 	if t.Sentinels.Count == 0 { // Later counts include the clients that are listening for them.
 		t.Sentinels.Count = f.MinSentinels
