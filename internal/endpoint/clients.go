@@ -1,7 +1,6 @@
 package endpoint
 
 import (
-	"cmp"
 	"net/url"
 	"slices"
 	"strconv"
@@ -13,8 +12,10 @@ import (
 // An opener makes a new client from options that have been checked.
 type opener func() redis.UniversalClient
 
-// openers has go-redis parse the remaining parameters, once for each client.
-func openers(loc location, p params, files tlsFiles) ([]opener, error) {
+// setOpeners has go-redis parse the remaining parameters, once for each client.
+func (e *Endpoint) setOpeners(p params, files tlsFiles) error {
+	p.respell()
+
 	// holdfast retries by itself, and knows which failures deserve it.
 	p.setDefault("max_retries", "-1")
 	p.setDefault("dialer_retries", "1")
@@ -26,27 +27,28 @@ func openers(loc location, p params, files tlsFiles) ([]opener, error) {
 		delete(p, name)
 	}
 
+	loc := e.location
 	build, targets := serverOpener, []location{loc}
 	switch loc.topology {
 	case single:
 	case sentinel:
-		build = sentinelOpener
+		build = e.sentinelOpener
 	case cluster:
 		build = clusterOpener
 	case quorum:
 		targets = slices.Repeat(targets, len(loc.addrs))
 		for i := range targets {
-			targets[i].addrs = loc.addrs[i : i+1]
+			targets[i].addrs, targets[i].logins = loc.addrs[i:i+1], loc.logins[i:i+1]
 		}
 	}
-	all := make([]opener, len(targets))
-	for i, target := range targets {
-		var err error
-		if all[i], err = build(target, p, files); err != nil {
-			return nil, err
+	for _, target := range targets {
+		open, err := build(target, p, files)
+		if err != nil {
+			return err
 		}
+		e.openers = append(e.openers, open)
 	}
-	return all, nil
+	return nil
 }
 
 func serverOpener(loc location, p params, files tlsFiles) (opener, error) {
@@ -59,7 +61,7 @@ func serverOpener(loc location, p params, files tlsFiles) (opener, error) {
 	return func() redis.UniversalClient { return redis.NewClient(opts) }, nil
 }
 
-func sentinelOpener(loc location, p params, files tlsFiles) (opener, error) {
+func (e *Endpoint) sentinelOpener(loc location, p params, files tlsFiles) (opener, error) {
 	sentinelUser, _ := p.take("sentinel_username")
 	sentinelPassword, _ := p.take("sentinel_password")
 	opts, err := redis.ParseFailoverURL(loc.goRedisURL(p))
@@ -67,13 +69,13 @@ func sentinelOpener(loc location, p params, files tlsFiles) (opener, error) {
 		return nil, err
 	}
 	// go-redis takes the userinfo to be the sentinels'; here it is the data servers'.
-	opts.Username = cmp.Or(opts.SentinelUsername, opts.Username)
-	opts.Password = cmp.Or(opts.SentinelPassword, opts.Password)
+	opts.Username, opts.Password = opts.SentinelUsername, opts.SentinelPassword
 	opts.SentinelUsername, opts.SentinelPassword = sentinelUser, sentinelPassword
 	opts.SentinelAddrs = append(opts.SentinelAddrs, loc.addrs[1:]...)
 	opts.MasterName = loc.master
 	opts.Dialer = files.secure(opts.TLSConfig, opts.DialTimeout)
-	return func() redis.UniversalClient { return redis.NewFailoverClient(new(*opts)) }, nil
+	e.failover = opts
+	return func() redis.UniversalClient { return redis.NewFailoverClient(e.Sentinels()) }, nil
 }
 
 func clusterOpener(loc location, p params, files tlsFiles) (opener, error) {
@@ -95,7 +97,7 @@ func noMaintenance() *maintnotifications.Config {
 
 // goRedisURL names the socket, or the first host, in go-redis's grammar.
 func (l *location) goRedisURL(p params) string {
-	u := url.URL{Scheme: "unix", User: l.user, Path: l.socket, RawQuery: p.encode()}
+	u := url.URL{Scheme: "unix", User: url.UserPassword(l.logins[0].username, l.logins[0].password), Path: l.socket, RawQuery: p.encode()}
 	if l.socket == "" {
 		u.Scheme, u.Host, u.Path = l.transport(), l.addrs[0], "/"+strconv.Itoa(l.db)
 	}

@@ -5,6 +5,7 @@ package endpoint
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -25,6 +26,7 @@ type Endpoint struct {
 
 	location location
 	openers  []opener
+	failover *redis.FailoverOptions // nil unless the hosts are sentinels
 }
 
 // Parse reads a URL of one of these forms, where rediss selects TLS:
@@ -35,6 +37,8 @@ type Endpoint struct {
 //	redis[s]+cluster://[user:password@]host[:port],...
 //	redis[s]+quorum://[user:password@]host[:port],...[/db]
 //	unix://[user:password@]/path
+//
+// It also takes the spellings of other clients that docs/urls.md lists.
 //
 // It reads the TLS files that the URL names, and does no network I/O. Its
 // errors never show a password, however mangled the URL.
@@ -54,8 +58,11 @@ func parse(url string) (*Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Endpoint{Quorum: loc.topology == quorum, location: loc}
 	hasSecret := params.hasSecret()
+	if err := loc.translate(params); err != nil {
+		return nil, err
+	}
+	e := &Endpoint{Quorum: loc.topology == quorum, location: loc}
 	if err := e.takeLockParams(params); err != nil {
 		return nil, err
 	}
@@ -63,7 +70,7 @@ func parse(url string) (*Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	e.openers, err = openers(loc, params, tlsFiles)
+	err = e.setOpeners(params, tlsFiles)
 	if err != nil && hasSecret {
 		// go-redis quotes what it rejects, which may be the tail of a password.
 		return nil, errors.New("a parameter is unknown here or has a bad value; in a password, write & as %26")
@@ -89,3 +96,15 @@ func (e *Endpoint) String() string { return e.location.String() }
 
 // Sentinel reports whether the hosts are sentinels that name the primary.
 func (e *Endpoint) Sentinel() bool { return e.location.topology == sentinel }
+
+// Sentinels returns a copy of the options that the client is made from, or nil unless the hosts are
+// sentinels. They have the sentinels' addresses and credentials, the primary's name, and the dialer,
+// which does any TLS itself and is nil without TLS.
+func (e *Endpoint) Sentinels() *redis.FailoverOptions {
+	if e.failover == nil {
+		return nil
+	}
+	opts := *e.failover
+	opts.SentinelAddrs = slices.Clone(opts.SentinelAddrs)
+	return &opts
+}

@@ -5,9 +5,10 @@ import (
 	"net"
 	"net/netip"
 	"net/url"
-	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 // A topology is the part of a scheme that follows redis or rediss.
@@ -27,53 +28,122 @@ const (
 type location struct {
 	topology topology
 	tls      bool
-	user     *url.Userinfo
+	logins   []login  // one for the socket, or for each of addrs
 	socket   string   // the path of a Unix socket, or else
 	addrs    []string // host:port pairs
 	master   string   // the name that sentinels know the primary by
 	db       int
 }
 
-// mistypedScheme matches redis:/host and redis//host, but not redis:6379 or redis/0, where redis is a host.
-var mistypedScheme = regexp.MustCompile(`^(?i:rediss?(\+\w+)?|unix)(:/|//)`)
+// A login is the credentials for one host.
+type login struct {
+	username, password string
+	lone               bool // there was no colon, so the password may yet turn out to be a user's name
+}
+
+// separators may stand between hosts.
+const separators = ",;"
 
 // split takes a URL apart. url.Parse cannot: it rejects lists of hosts and
 // common passwords, and its errors quote the whole URL.
 func split(raw string) (location, params, error) {
-	scheme, rest, found := strings.Cut(strings.TrimSpace(raw), "://")
+	var loc location
+	scheme, rest, found := strings.Cut(unwrap(raw), "://")
 	if !found {
-		if mistypedScheme.MatchString(scheme) {
-			return location{}, nil, errors.New("the scheme must end in ://, as in redis://localhost:6379 or unix:///run/redis.sock")
+		if isMistypedScheme(scheme) {
+			return loc, nil, errors.New("the scheme must end in ://, as in redis://localhost:6379 or unix:///run/redis.sock")
 		}
 		scheme, rest = "redis", scheme
 	}
+	if hasSecondURL(scheme, rest) {
+		return loc, nil, errors.New("it is several URLs; write one, whose scheme says what the hosts are, " +
+			"as in redis+quorum://h1,h2,h3, redis+cluster://h1,h2,h3 or redis+sentinel://h1,h2,h3/mymaster")
+	}
+	isSocket := isSocketScheme(scheme)
+	if !isSocket && !loc.setScheme(scheme) {
+		return loc, nil, errors.New("unknown scheme; use redis, rediss or unix, or redis[s] with +sentinel, +cluster or +quorum")
+	}
+	if !isSocket && isConnectionString(rest) {
+		p, err := loc.setConnectionString(rest)
+		return loc, p, err
+	}
+
 	rest, query, _ := strings.Cut(rest, "?")
 	if strings.Contains(query, "@") {
-		return location{}, nil, errors.New("an @ follows a ?; write ? in a password as %3F, and @ in a parameter as %40")
+		return loc, nil, errors.New("an @ follows a ?; write ? in a password as %3F, and @ in a parameter as %40")
+	}
+	if strings.ContainsAny(query, "\r\n") {
+		return loc, nil, errLineBreak
 	}
 	values, err := url.ParseQuery(query)
 	if err != nil {
-		return location{}, nil, errors.New("the parameters are malformed; join them with &, and write % as %25 and ; as %3B")
+		return loc, nil, errors.New("the parameters are malformed; join them with &, and write % as %25 and ; as %3B")
 	}
-
-	var loc location
-	if scheme = strings.ToLower(scheme); scheme == "unix" {
+	if isSocket {
 		err = loc.setSocket(rest)
-	} else if err = loc.setScheme(scheme); err == nil {
+	} else {
 		err = loc.setServers(rest)
 	}
 	return loc, params(values), err
 }
 
-func (l *location) setScheme(scheme string) error {
-	for _, l.topology = range []topology{single, sentinel, cluster, quorum} {
-		for _, l.tls = range []bool{false, true} {
-			if scheme == l.transport()+string(l.topology) {
-				return nil
-			}
+var errLineBreak = errors.New("a password or parameter has a line break, as when it was read from a file; " +
+	"remove that, or write it as %0A if it belongs there")
+
+// unwrap removes what an editor or an env file leaves around a URL: a byte order mark, spaces and quotes.
+func unwrap(s string) string {
+	s = strings.TrimSpace(strings.TrimPrefix(strings.TrimSpace(s), "\uFEFF"))
+	for _, pair := range [][2]string{{`"`, `"`}, {"'", "'"}, {"“", "”"}, {"‘", "’"}} {
+		if inner, opened := strings.CutPrefix(s, pair[0]); opened && strings.HasSuffix(inner, pair[1]) {
+			return strings.TrimSpace(strings.TrimSuffix(inner, pair[1]))
 		}
 	}
-	return errors.New("unknown scheme; use redis, rediss or unix, or redis[s] with +sentinel, +cluster or +quorum")
+	return s
+}
+
+// setScheme reports whether it knows the scheme.
+func (l *location) setScheme(scheme string) bool {
+	transport, suffix, _ := strings.Cut(strings.Replace(strings.ToLower(scheme), "-", "+", 1), "+")
+	switch transport {
+	case "redis", "valkey", "tcp":
+	case "rediss", "valkeys", "tls":
+		l.tls = true
+	default:
+		return false
+	}
+	switch t := topology("+" + suffix); t {
+	case sentinel, cluster, quorum:
+		l.topology = t
+	case "+tls", "+ssl":
+		l.tls = true
+	default:
+		return suffix == ""
+	}
+	return true
+}
+
+func isSocketScheme(scheme string) bool {
+	return slices.Contains([]string{"unix", "redis+unix", "valkey+unix", "redis+socket", "redis-socket"}, strings.ToLower(scheme))
+}
+
+func isScheme(s string) bool { return isSocketScheme(s) || new(location).setScheme(s) }
+
+// isMistypedScheme matches redis:/host and redis//host, but not redis:6379 or redis/0, where redis is a host.
+func isMistypedScheme(s string) bool {
+	i := strings.IndexAny(s, ":/")
+	return i > 0 && isScheme(s[:i]) && strings.HasPrefix(s[i+1:], "/")
+}
+
+// hasSecondURL reports whether a URL begins anywhere but at the start of scheme://rest.
+func hasSecondURL(scheme, rest string) bool {
+	pieces := strings.Split(scheme+"://"+rest, "://")
+	for i, piece := range pieces[:len(pieces)-1] {
+		start := strings.LastIndexAny(piece, separators+" \t\r\n\"'") + 1
+		if (i > 0 || start > 0 && strings.ContainsAny(piece, separators)) && isScheme(piece[start:]) {
+			return true
+		}
+	}
+	return false
 }
 
 func (l *location) transport() string {
@@ -85,10 +155,12 @@ func (l *location) transport() string {
 
 // setSocket reads [user:password@]/path.
 func (l *location) setSocket(s string) (err error) {
-	if !strings.HasPrefix(s, "/") {
-		if s, err = l.takeUser(s, strings.LastIndex(s, "@/")); err != nil {
+	l.logins = make([]login, 1)
+	if at := strings.LastIndex(s, "@/"); at >= 0 && !strings.HasPrefix(s, "/") {
+		if l.logins[0], err = parseLogin(s[:at]); err != nil {
 			return err
 		}
+		s = s[at+1:]
 	}
 	if l.socket, err = unescapePath(s); err != nil {
 		return err
@@ -99,42 +171,90 @@ func (l *location) setSocket(s string) (err error) {
 	return nil
 }
 
-// setServers reads [user:password@]host[:port],...[/path].
+// setServers reads [user:password@]host[:port],...[/path], where each host may have credentials of its own.
 func (l *location) setServers(s string) error {
-	s, err := l.takeUser(s, strings.LastIndex(s, "@"))
-	if err != nil {
-		return err
+	at := strings.LastIndex(s, "@")
+	hosts, path, _ := strings.Cut(s[at+1:], "/")
+	members := []string{s[:at+1] + hosts}
+	if at >= 0 && l.hidesHosts(s[:at]) {
+		members = strings.FieldsFunc(members[0], isSeparator)
+		if l.topology == single || slices.ContainsFunc(members, lacksLogin) {
+			return errors.New("it seems to have credentials between hosts; give them once, as in redis+quorum://:password@h1,h2,h3, " +
+				"or as :password@host for every host of such a list, and in a password write , as %2C and ; as %3B")
+		}
 	}
-	hosts, path, _ := strings.Cut(s, "/")
-	for host := range strings.SplitSeq(hosts, ",") {
-		addr, err := l.address(strings.TrimSpace(host))
+	for _, member := range members {
+		at := strings.LastIndex(member, "@")
+		c, err := parseLogin(member[:max(at, 0)])
 		if err != nil {
 			return err
 		}
-		l.addrs = append(l.addrs, addr)
-	}
-	if l.topology == single && len(l.addrs) > 1 {
-		return errors.New("several hosts need a scheme that says what they are: redis+sentinel, redis+cluster or redis+quorum")
+		if err := l.addHosts(member[at+1:], c); err != nil {
+			return err
+		}
 	}
 	return l.setPath(path)
 }
 
-// takeUser keeps the credentials that end at s[at], if any, and returns the rest.
-func (l *location) takeUser(s string, at int) (string, error) {
-	if at < 0 {
-		return s, nil
+func isSeparator(r rune) bool { return r == ' ' || strings.ContainsRune(separators, r) }
+
+func lacksLogin(member string) bool {
+	return !strings.Contains(member[:strings.LastIndex(member, "@")+1], ":")
+}
+
+// hidesHosts reports whether the text before the last @ reads as a list with a host in it. A password may
+// have an unescaped @ or comma, but taking a list for one would drop all hosts but the last.
+func (l *location) hidesHosts(userinfo string) bool {
+	for i, piece := range strings.Split(userinfo, "@") {
+		end := strings.IndexAny(piece, separators+" ")
+		if end < 0 || i == 0 && l.topology == single {
+			continue
+		}
+		host, _, _ := strings.Cut(piece[:end], "/")
+		if _, err := l.address(host); err == nil {
+			return true
+		}
 	}
-	name, password, _ := strings.Cut(s[:at], ":")
+	return false
+}
+
+// addHosts reads host[:port],...
+func (l *location) addHosts(hosts string, c login) error {
+	for host := range strings.SplitSeq(strings.ReplaceAll(hosts, ";", ","), ",") {
+		addr, err := l.address(strings.TrimSpace(host))
+		if err != nil {
+			return err
+		}
+		l.addrs, l.logins = append(l.addrs, addr), append(l.logins, c)
+	}
+	if l.topology == single && len(l.addrs) > 1 {
+		return errors.New("several hosts need a scheme that says what they are: redis+sentinel, redis+cluster or redis+quorum")
+	}
+	return nil
+}
+
+// parseLogin reads user:password, or a password alone as redis-cli does.
+func parseLogin(s string) (login, error) {
+	if strings.ContainsAny(s, "\r\n") {
+		return login{}, errLineBreak
+	}
+	name, password, paired := strings.Cut(s, ":")
+	if !paired {
+		name, password = "", name
+	}
 	name, nameErr := url.PathUnescape(name)
 	password, passwordErr := url.PathUnescape(password)
 	if nameErr != nil || passwordErr != nil {
-		return "", errors.New("write % in a user name or password as %25")
+		return login{}, errors.New("write % in a user name or password as %25")
 	}
-	l.user = url.UserPassword(name, password)
-	return s[at+1:], nil
+	return login{username: name, password: password, lone: !paired}, nil
 }
 
-var hostName = regexp.MustCompile(`^[\w.-]+$`)
+func isHostName(s string) bool {
+	return s != "" && !strings.ContainsFunc(s, func(r rune) bool {
+		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_.-", r)
+	})
+}
 
 // address checks host[:port] and fills in the default port.
 func (l *location) address(s string) (string, error) {
@@ -153,8 +273,8 @@ func (l *location) address(s string) (string, error) {
 	}
 	host = strings.Replace(host, "%25", "%", 1) // an IPv6 zone
 	ip, err := netip.ParseAddr(host)
-	isIP := err == nil && (ip.Zone() == "" || hostName.MatchString(ip.Zone()))
-	if !isIP && !hostName.MatchString(host) {
+	isIP := err == nil && (ip.Zone() == "" || isHostName(ip.Zone()))
+	if !isIP && !isHostName(host) {
 		return "", errors.New("a host is neither a name nor an IP address")
 	}
 	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
@@ -165,14 +285,15 @@ func (l *location) address(s string) (string, error) {
 
 // setPath reads [db], or master[/db] for sentinels.
 func (l *location) setPath(path string) error {
+	if strings.ContainsAny(path, separators) {
+		return errors.New("the path must follow the last host, as in redis+sentinel://h1,h2,h3/mymaster")
+	}
 	path, err := unescapePath(strings.Trim(path, "/"))
 	if err != nil {
 		return err
 	}
 	if l.topology == sentinel {
-		if l.master, path, _ = strings.Cut(path, "/"); l.master == "" {
-			return errors.New("the primary's name is missing, as in redis+sentinel://h1,h2,h3/mymaster")
-		}
+		l.master, path, _ = strings.Cut(path, "/")
 	}
 	if path == "" {
 		return nil
@@ -214,5 +335,5 @@ func (l location) String() string {
 
 func escapePath(path string) string {
 	escaped := (&url.URL{Path: path}).EscapedPath()
-	return strings.NewReplacer("@", "%40", "=", "%3D").Replace(escaped)
+	return strings.NewReplacer("@", "%40", "=", "%3D", ",", "%2C", ";", "%3B").Replace(escaped)
 }

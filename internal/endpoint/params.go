@@ -3,6 +3,7 @@ package endpoint
 import (
 	"errors"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -29,6 +30,23 @@ func (p params) setDefault(name, value string) {
 
 func (p params) encode() string { return url.Values(p).Encode() }
 
+// respell writes durations and truth values as go-redis reads them. It leaves go-redis to refuse the rest.
+func (p params) respell() {
+	for name, values := range p {
+		for i, value := range values {
+			if d, err := ParseDuration(value); err == nil && isDuration(name) {
+				values[i] = d.String()
+			} else if on, err := parseBool(value); err == nil && name == "skip_verify" {
+				values[i] = strconv.FormatBool(on)
+			}
+		}
+	}
+}
+
+func isDuration(name string) bool {
+	return slices.ContainsFunc([]string{"_timeout", "_backoff", "_time", "_lifetime"}, func(end string) bool { return strings.HasSuffix(name, end) })
+}
+
 // hasSecret reports whether a password may be among the parameters.
 func (p params) hasSecret() bool {
 	return strings.Contains(strings.ToLower(p.encode()), "pass")
@@ -38,7 +56,7 @@ func (p params) hasSecret() bool {
 func (e *Endpoint) takeLockParams(p params) (err error) {
 	e.Prefix, _ = p.take("prefix")
 	if s, ok := p.take("allow_eviction"); ok {
-		if e.AllowEviction, err = strconv.ParseBool(s); err != nil {
+		if e.AllowEviction, err = parseBool(s); err != nil {
 			return errors.New("allow_eviction must be true or false")
 		}
 	}
