@@ -88,9 +88,7 @@ func report(cmd *cobra.Command, err error) int {
 	}
 	exit, ok := errors.AsType[*exitError](err)
 	if !ok {
-		// cobra quotes the argument that it rejects, which may be a misplaced URL.
-		url := regexp.MustCompile(`://[^\s"]*`)
-		exit = &exitError{exitUsage, errors.New(url.ReplaceAllString(err.Error(), "://..."))}
+		exit = &exitError{exitUsage, errors.New(hideURLs(err.Error()))}
 	}
 	if exit.err != nil {
 		fmt.Fprintln(os.Stderr, "holdfast:", errorText(exit.err))
@@ -100,6 +98,9 @@ func report(cmd *cobra.Command, err error) int {
 	}
 	return exit.status
 }
+
+// hideURLs is for a message that repeats an argument, which may be a misplaced URL with a password.
+func hideURLs(s string) string { return regexp.MustCompile(`://[^\s"]*`).ReplaceAllString(s, "://...") }
 
 // errorText is an error's message, safe for a terminal and without the library's prefix.
 func errorText(err error) string {

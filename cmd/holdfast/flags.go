@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -19,12 +18,11 @@ import (
 type duration struct {
 	value time.Duration
 	given bool
-	bare  bool // given without a unit
 }
 
 func (d *duration) Set(s string) (err error) {
 	d.value, err = endpoint.ParseDuration(s)
-	d.given, d.bare = true, !strings.ContainsFunc(s, unicode.IsLetter)
+	d.given = true
 	return err
 }
 
@@ -72,6 +70,13 @@ func explainFlagError(_ *cobra.Command, err error) error {
 		why = "is out of range"
 	}
 	return fmt.Errorf("--%s %s %s", invalid.GetFlag().Name, quote(invalid.GetValue()), why)
+}
+
+func explainRunFlagError(cmd *cobra.Command, err error) error {
+	if _, unknown := errors.AsType[*pflag.NotExistError](err); unknown {
+		return fmt.Errorf("%w; if it is the command's, put -- before the command", err)
+	}
+	return explainFlagError(cmd, err)
 }
 
 // flockAliases lets flock's other long forms stand for ours.

@@ -44,6 +44,9 @@ func printList(locks iter.Seq2[holdfast.Status, error]) error {
 		}
 		holders, waiters := strconv.Itoa(len(status.Holders)), strconv.Itoa(len(status.Waiters))
 		h := status.Holders[0] // List yields only locks that are held
+		for _, other := range status.Holders[1:] {
+			h.Permits += other.Permits // so a semaphore shows all the permits in use
+		}
 		t.add(status.Name, kind(h), holders, waiters, h.Host, number(h.PID), h.Label, since(h.Since), expires(h))
 	}
 	return t.flush()

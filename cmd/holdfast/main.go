@@ -35,7 +35,7 @@ The server comes from --url, else HOLDFAST_URL, else REDIS_URL:
   redis+cluster://h1,h2,h3
   redis+quorum://h1,h2,h3                independent servers
 
-Durations are seconds, as in 90 or 1.5, or have units, as in 1m30s.`,
+Durations are seconds, as in 90 or 1.5, or have units, as in 1m30s or 7d.`,
 		Example: `  export HOLDFAST_URL=redis://localhost:6379
   holdfast run backup -- ./backup.sh
   holdfast status backup`,

@@ -107,7 +107,7 @@ func (h *host) shell(script string) *process {
 // command ends, with status 0, when the function is called.
 func (h *host) hold(args ...string) (*process, func()) {
 	h.Helper()
-	cmd := h.command(binary, slices.Concat([]string{"run"}, args, []string{"-c", "echo holding; cat"})...)
+	cmd := h.command(binary, slices.Concat([]string{"run"}, args, []string{"--", "sh", "-c", "echo holding; cat"})...)
 	stdin, err := cmd.StdinPipe()
 	h.must(err)
 	p := h.launch(cmd)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
@@ -11,15 +12,18 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/holdfast/holdfast"
-	"github.com/holdfast/holdfast/internal/grant"
+	"github.com/holdfast/holdfast/internal/hint"
 )
 
-const startAllowance = 2500 * time.Millisecond
+// retryPause separates the tries at a server that has yet to answer.
+const retryPause = 200 * time.Millisecond
 
 // A request is what run and acquire have in common: which lock to take, and how
 // long to wait for it.
 type request struct {
-	names []string
+	names       []string
+	named       []string // those given with --name
+	bareCommand bool     // a command follows the name, with no -- between
 
 	flags      *pflag.FlagSet
 	nonblock   bool
@@ -44,6 +48,7 @@ func (r *request) addFlags(cmd *cobra.Command) {
 	r.flags.IntVar(&r.limit, "limit", 0, "make the lock a semaphore of `N` permits")
 	r.flags.IntVar(&r.permits, "permits", 1, "take `N` of the semaphore's permits")
 	r.flags.StringVar(&r.label, "label", "", "`text` to show to whoever finds the lock busy")
+	r.flags.StringArrayVar(&r.named, "name", nil, "lock this `NAME`, whatever it looks like; may be repeated")
 }
 
 // check refuses the flags that contradict one another.
@@ -63,26 +68,14 @@ func (r *request) check() error {
 	if r.nonblock {
 		r.wait = duration{given: true}
 	}
-	return r.checkStrayUnit()
-}
-
-// checkStrayUnit refuses "--once 50 m job", which would mean 50 seconds and two
-// locks. A lone name is never doubted, nor any name once durations have units.
-func (r *request) checkStrayUnit() (err error) {
-	if len(r.names) < 2 || !slices.Contains([]string{"ms", "m", "min", "h"}, r.names[0]) {
-		return nil
+	if len(r.names) == 1 && !r.bareCommand {
+		return nil // the only word that can be a name is one
 	}
-	r.flags.Visit(func(flag *pflag.Flag) {
-		if d, ok := flag.Value.(*duration); ok && d.bare && d.value > 0 {
-			err = usagef("%s looks like the unit of --%s: write a duration without a space, as in 50m; if it is a lock's name, write --%s %v",
-				quote(r.names[0]), flag.Name, flag.Name, d.value)
-		}
-	})
-	return err
+	return r.checkStrayUnit(os.Args)
 }
 
-func (r *request) lock(client *holdfast.Client, opts []holdfast.Option) *holdfast.Lock {
-	opts = slices.Concat(opts, r.wait.option(holdfast.WithWait))
+func (r *request) lock(client *holdfast.Client, wait duration, opts []holdfast.Option) *holdfast.Lock {
+	opts = slices.Concat(opts, wait.option(holdfast.WithWait))
 	if r.label != "" {
 		opts = append(opts, holdfast.WithLabel(r.label))
 	}
@@ -105,18 +98,21 @@ func (r *request) take(
 ) error {
 	stopNotice := showWait(ctx, client, r.names)
 	defer stopNotice()
-	lock, held := r.lock(client, opts), false
+	held := false
 	granted := func() { held = true; stopNotice() }
-	err := acquire(lock, granted)
-	if r.wait.given && r.wait.value == 0 && !held && grant.IsOutage(err) {
-		// A single try allows for a server that has only just started, and for nothing longer.
-		starting, cancel := context.WithTimeout(ctx, startAllowance)
-		defer cancel()
-		if client.Check(starting) == nil {
-			err = acquire(lock, granted)
+
+	// The library waits through an outage only on a server that it has reached. --wait covers the others too.
+	for wait, end := r.wait, time.Now().Add(r.wait.value); ; wait.value = max(time.Until(end), retryPause) {
+		err := acquire(r.lock(client, wait, opts), granted)
+		if held || !errors.Is(err, holdfast.ErrUnavailable) || !hint.Passing(err) || time.Until(end) <= 0 {
+			return r.explain(ctx, err)
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(min(retryPause, time.Until(end))):
 		}
 	}
-	return r.explain(ctx, err)
 }
 
 // explain turns a failure to get the lock into the command's terms.

@@ -19,7 +19,8 @@ import (
 )
 
 const (
-	defaultTTL = 10 * time.Second
+	// causePatience bounds the renewal that is tried only to learn why renewals fail.
+	causePatience = 500 * time.Millisecond
 
 	nameVariable  = "HOLDFAST_NAME"
 	fenceVariable = "HOLDFAST_FENCE"
@@ -40,8 +41,9 @@ type runner struct {
 func newRun(srv *server) *cobra.Command {
 	r := &runner{}
 	cmd := &cobra.Command{
-		Use: `run [flags] NAME [NAME...] -- COMMAND [ARG...]
-  holdfast run [flags] NAME [NAME...] -c 'SHELL LINE'
+		Use: `run [flags] NAME COMMAND [ARG...]
+  holdfast run [flags] NAME [NAME...] -- COMMAND [ARG...]
+  holdfast run [flags] NAME -c 'SHELL LINE'
   holdfast run --token TOKEN -- COMMAND [ARG...]`,
 		Short: "Run a command while holding a lock",
 		Long: `Run takes the lock, runs the command and releases the lock once the command's whole
@@ -59,9 +61,18 @@ Exit status: the command's, or 128 plus its signal; 75 busy; 76 the lock was los
   holdfast run --limit 3 builds -c 'make && make test'`,
 		DisableFlagsInUseLine: true,
 		RunE: action(func(cmd *cobra.Command, args []string) error {
-			if err := r.parse(args, cmd.ArgsLenAtDash()); err != nil {
+			args, err := r.splitWords(args, cmd.ArgsLenAtDash() == 0)
+			if help, _ := r.flags.GetBool("help"); help { // cobra sees only the flags before the name
+				return cmd.Help()
+			}
+			if err != nil {
 				return err
 			}
+			if err := r.parse(args); err != nil {
+				return err
+			}
+			r.command.Prepare()
+			defer r.command.Close()
 			ctx, signals := supervise.CatchSignals(cmd.Context())
 			r.command.Signals = signals
 			return srv.with(func(client *holdfast.Client) error {
@@ -73,28 +84,20 @@ Exit status: the command's, or 128 plus its signal; 75 busy; 76 the lock was los
 		}),
 	}
 	r.addFlags(cmd)
+	r.flags.SetInterspersed(false) // splitWords reads what follows the first name
 	r.flags.StringVarP(&r.shellLine, "command", "c", "", "run this `line` with $SHELL -c")
-	r.flags.Var(&r.ttl, "ttl", "how long the lock outlives a crash (default 10s, or twice --grace if that is more)")
+	r.flags.Var(&r.ttl, "ttl", "how long the lock outlives a crash (default 10s)")
 	r.flags.Var(&r.maxHold, "max-hold", "stop the command so as to hold the lock no longer than this")
-	r.flags.Var(&r.grace, "grace", "time from TERM to KILL, at most half of --ttl and --max-hold (default a fifth, up to 10s)")
+	r.flags.Var(&r.grace, "grace", "time from TERM to KILL, at most half of --max-hold, and 3s if renewals fail (default 2s)")
 	r.flags.Var(&r.once, "once", "skip the command if a run that began within this long succeeded")
 	r.flags.StringVar(&r.token, "token", "", "tend the lock of this `token` from acquire, and leave it held (default $HOLDFAST_TOKEN)")
-	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
-		if _, unknown := errors.AsType[*pflag.NotExistError](err); unknown {
-			return fmt.Errorf("%w; if it is the command's, put -- before the command", err)
-		}
-		return explainFlagError(cmd, err)
-	})
+	cmd.SetFlagErrorFunc(explainRunFlagError)
 	return cmd
 }
 
 // parse checks the command line and finds the command, so that a mistake costs
-// nobody a turn with the lock. dash is how many of args precede --, or -1.
-func (r *runner) parse(args []string, dash int) (err error) {
-	if dash < 0 {
-		dash = len(args)
-	}
-	r.names, args = args[:dash], args[dash:]
+// nobody a turn with the lock.
+func (r *runner) parse(args []string) (err error) {
 	switch hasLine := r.flags.Changed("command"); {
 	case hasLine && len(args) > 0:
 		return usagef("give either -c or a command after --, not both")
@@ -103,7 +106,7 @@ func (r *runner) parse(args []string, dash int) (err error) {
 	case hasLine:
 		args = []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "-c", r.shellLine}
 	case len(args) == 0:
-		return usagef("no command: put it after --, as in: holdfast run NAME -- COMMAND [ARG...]")
+		return usagef("no command: put it after the name, as in: holdfast run NAME -- COMMAND [ARG...]")
 	}
 	if err := cmp.Or(r.check(), r.checkToken()); err != nil {
 		return err
@@ -145,11 +148,7 @@ func (r *runner) checkToken() (err error) {
 }
 
 func (r *runner) runWithLock(ctx context.Context, client *holdfast.Client) error {
-	ttl := max(defaultTTL, 2*r.grace.value)
-	if r.ttl.given {
-		ttl = r.ttl.value
-	}
-	opts := append(r.maxHold.option(holdfast.WithMaxHold), holdfast.WithTTL(ttl))
+	opts := append(r.maxHold.option(holdfast.WithMaxHold), r.ttl.option(holdfast.WithTTL)...)
 
 	return r.take(ctx, client, opts, func(lock *holdfast.Lock, granted func()) error {
 		fn := func(ctx context.Context) error {
@@ -192,12 +191,17 @@ func (r *runner) execute(ctx context.Context, lease *holdfast.Lease) error {
 		nameVariable + "=" + strings.Join(lease.Names(), "\n"),
 		fenceVariable + "=" + strconv.FormatInt(lease.Fence(), 10),
 	}
-	start := time.Now()
 	status, err := r.command.Run(lease)
+	lost := func(cause string) error {
+		return &exitError{exitLost, fmt.Errorf("lost the lock on %s and stopped the command: %s", quote(lease.Names()[0]), cause)}
+	}
 	switch {
+	case errors.Is(err, supervise.ErrMaxHold):
+		return lost(fmt.Sprintf("it reached --max-hold %v", r.maxHold.value))
 	case errors.Is(err, supervise.ErrLapsing):
-		return &exitError{exitLost, fmt.Errorf("lost the lock on %s and stopped the command: %s",
-			quote(lease.Names()[0]), r.whyLapsing(start, lease.Deadline()))}
+		return lost(whyLapsing(ctx, lease))
+	case errors.Is(err, holdfast.ErrLost):
+		return lost(causeOfLoss(err))
 	case err != nil:
 		return classify(err)
 	case lease.Context().Err() != nil:
@@ -208,11 +212,21 @@ func (r *runner) execute(ctx context.Context, lease *holdfast.Lease) error {
 	return nil
 }
 
-// whyLapsing says why a lease that was granted by start got no further than deadline.
-func (r *runner) whyLapsing(start, deadline time.Time) string {
-	// The limit counts from the request for the lock, a round trip or so before start.
-	if limit := r.maxHold.value; limit > 0 && deadline.Sub(start) > limit-min(limit/4, time.Second) {
-		return fmt.Sprintf("it reached --max-hold %v", limit)
+// whyLapsing tries one more renewal, to learn why the others have failed.
+func whyLapsing(ctx context.Context, lease *holdfast.Lease) string {
+	const lapsing = "it could not be renewed in time: "
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), causePatience)
+	defer cancel()
+	switch err := lease.Extend(ctx, lease.TTL()); {
+	case err == nil:
+		return lapsing + "Redis answers again, so it was away or slow, or this process was paused"
+	case errors.Is(err, holdfast.ErrLost):
+		return causeOfLoss(err)
+	default:
+		return lapsing + strings.TrimPrefix(err.Error(), "holdfast: ")
 	}
-	return "it could not be renewed in time"
+}
+
+func causeOfLoss(err error) string {
+	return strings.TrimPrefix(err.Error(), holdfast.ErrLost.Error()+": ")
 }

@@ -112,9 +112,42 @@ func TestAnUnusableServerNeverRunsTheCommand(t *testing.T) {
 	try("redis://:hunter2@" + h.redis.Addr()).prints("WRONGPASS")
 }
 
-func TestOneTryWaitsOutANewServer(t *testing.T) {
+func TestAWaitCoversAnOutageThatItStartsIn(t *testing.T) {
 	h := newHost(t)
-	h.run(0, "run", "--url", h.redis.Addr(), "-n", "job", "--", "true").printedOnly("")
+	sentinel := redistest.StartLoneSentinel(t, h.redis.Addr())
+	watched := h.via("redis+sentinel://" + sentinel.Addr() + "/" + redistest.MasterName)
+	h.via("redis+sentinel://"+sentinel.Addr()+"/other").run(exitUnavailable, "run", "-w", "1h", "job", "true")
+	h.redis.Kill()
+	waiters := []*process{
+		h.start("run", "-w", "1h", "a", "true"), h.start("acquire", "-w", "1h", "--ttl", "1h", "b"), watched.start("run", "-w", "1h", "c", "true"),
+	}
+	h.run(exitUnavailable, "run", "job", "true").prints("refused")
+	h.run(exitUnavailable, "run", "-w", "1", "job", "true").prints("refused")
+	h.redis.Start()
+	for _, p := range waiters {
+		p.exits(0)
+	}
+	h.redis.Do("config", "set", "requirepass", "right")
+	h.via("redis://wrong@"+h.redis.Addr()).run(exitUnavailable, "run", "-w", "1h", "job", "true").prints("WRONGPASS")
+}
+
+func TestAStoppedJobIsToldTheCause(t *testing.T) {
+	h := newHost(t)
+	revoked, _ := h.hold("--ttl", "2", "a")
+	h.run(0, "revoke", "a")
+	revoked.exits(exitLost).prints(`lost the lock on "a" and stopped the command`, "revoked")
+
+	proxy := redistest.NewProxy(t, h.redis.Addr())
+	cutOff, _ := h.via(proxy.URL()).hold("--ttl", "2", "b")
+	proxy.Refuse()
+	cutOff.exits(exitLost).prints("could not be renewed", "refused")
+}
+
+func TestListShowsThePermitsInUse(t *testing.T) {
+	h := newHost(t)
+	h.hold("--limit", "3", "builds")
+	h.hold("--limit", "3", "--permits", "2", "builds")
+	h.run(0, "list").prints("semaphore 3/3")
 }
 
 func TestContendersNeverOverlap(t *testing.T) {

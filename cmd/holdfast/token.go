@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -32,7 +33,7 @@ but renew and run --token, so --ttl must cover the longest gap between those.`,
   holdfast release`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: action(func(cmd *cobra.Command, names []string) error {
-			if req.names = names; len(names) == 0 || !ttl.given {
+			if req.names = slices.Concat(req.named, names); len(req.names) == 0 || !ttl.given {
 				return usagef("give a --ttl and a NAME, as in: holdfast acquire --ttl 10m deploy")
 			}
 			if cmd.ArgsLenAtDash() > 0 {

@@ -14,8 +14,7 @@ func TestMistakesAreUsageErrorsThatNameTheCause(t *testing.T) {
 	for line, want := range map[string]string{
 		"rnu":                                   "Did you mean",
 		"run":                                   "no command",
-		"run job true":                          "after --",
-		"run job ls -l":                         "put -- before",
+		"run job -l ls":                         "put -- before",
 		"run -- true":                           "no lock",
 		"run job -c true -- true":               "not both",
 		"run -w soon job -- true":               "not a duration",
@@ -38,8 +37,8 @@ func TestMistakesAreUsageErrorsThatNameTheCause(t *testing.T) {
 		"release":                               "HOLDFAST_TOKEN",
 		"completion tcsh":                       "bash, zsh, fish and powershell",
 		"completion":                            "bash, zsh, fish and powershell",
-		"run --once 50 m job -- true":           `"m" looks like the unit of --once`,
-		"acquire --ttl 1 h job":                 "write --ttl 1s",
+		"run --once 50 m job -- true":           `"m" looks like a part of --once`,
+		"acquire --ttl 1 h job":                 "--ttl 1h; if it is a lock's name, write --name h",
 		"status":                                "NAME",
 		"revoke job --fence 0":                  "--fence",
 		"list --url http://x":                   "unknown scheme",
@@ -53,7 +52,7 @@ func TestMistakesAreUsageErrorsThatNameTheCause(t *testing.T) {
 
 func TestASingleTryDoesNotWaitOutAnOutage(t *testing.T) {
 	h := newHost(t)
-	h.run(exitUnavailable, "run", "-n", "--url", h.redis.URL()+"?replica_acks=1", "job", "--", "true").prints("replicas")
+	h.via(h.redis.URL()+"?replica_acks=1").run(exitUnavailable, "run", "-n", "job", "--", "true").prints("replicas")
 }
 
 func TestALostCommandIsAUsageError(t *testing.T) {
@@ -65,7 +64,7 @@ func TestALostCommandIsAUsageError(t *testing.T) {
 func TestAMisplacedURLDoesNotShowItsPassword(t *testing.T) {
 	h := newHost(t)
 	const url = "redis://me:hunter2@localhost:0"
-	for _, args := range [][]string{{url}, {"doctor", url}, {"list", "-url=" + url}, {"list", "--url", url}} {
+	for _, args := range [][]string{{url}, {"doctor", url}, {"list", "-url=" + url}, {"list", "--url", url}, {"run", "job", "-url=" + url}, {"run", "job", "true", "--url=" + url}} {
 		if p := h.run(exitUsage, args...); strings.Contains(p.stderr.String(), "hunter2") {
 			t.Error(p)
 		}
@@ -105,8 +104,8 @@ func TestNamesMustFitInAVariable(t *testing.T) {
 	for i := range names {
 		names[i] = fmt.Sprintf("%04096d", i)
 	}
-	h.run(0, slices.Concat([]string{"run", "-c", "true"}, names[:31])...).printedOnly("")
-	h.run(exitUsage, slices.Concat([]string{"run", "-c", "true"}, names)...).prints("the names take 131103 bytes")
+	h.run(0, slices.Concat([]string{"run"}, names[:31], []string{"--", "true"})...).printedOnly("")
+	h.run(exitUsage, slices.Concat([]string{"run"}, names, []string{"--", "true"})...).prints("the names take 131103 bytes")
 
 	acquire := []string{"acquire", "--ttl", "1h"}
 	h.run(0, "release", h.run(0, slices.Concat(acquire, names[:23])...).stdout.String())
@@ -126,4 +125,49 @@ func TestAHugeArgumentIsNotEchoed(t *testing.T) {
 			t.Errorf("want a short message with %q, got %d bytes: %.500s", want, len(got), got)
 		}
 	}
+}
+
+func TestALineWithOneMeaningLocksItsNames(t *testing.T) {
+	h := newHost(t)
+	h.shell(`printf '#!/bin/sh\necho $HOLDFAST_NAME: "$@"\n' >job; chmod +x job`)
+	for line, want := range map[string]string{
+		"backup ./job":                       "backup:",
+		"-w 5 backup ./job a -l -czf --help": "backup: a -l -czf --help",
+		"backup --ttl 1d ./job a":            "backup: a",
+		"backup -n -- ./job -n -- a":         "backup: -n -- a",
+		"a b -w 5 c d -- ./job":              "a b c d:",
+		"a /var/lock/b -- ./job":             "a /var/lock/b:",
+		"--name a --name sh -c ./job":        "a sh:",
+		"a --name test -- ./job":             "a test:",
+		"-w 1 --name day --name b -- ./job":  "day b:",
+		"-w 5s 42 ./job":                     "42:",
+		"sh ./job":                           "sh:",
+	} {
+		h.run(0, strings.Fields("run "+line)...).printedOnly(want + "\n")
+	}
+	h.run(0, "run", "backup", "--help").prints("Examples:")
+}
+
+func TestALineWithTwoMeaningsShowsBoth(t *testing.T) {
+	h := newHost(t)
+	for line, want := range map[string][]string{
+		"backup sh -c a;b":              {"run backup -- sh -c 'a;b'", "run --name backup --name sh -c 'a;b'"},
+		"a b -c true":                   {"run a -- b -c true", "run --name a --name b -c true"},
+		"backup ls log -- true":         {"run backup -- ls log -- true", "run --name backup --name ls --name log -- true"},
+		"backup ./missing -- true":      {"run backup -- ./missing -- true", "--name ./missing"},
+		"backup ./job -n":               {"run backup -- ./job -n", "run -n backup -- ./job"},
+		"backup ./job -w 5 a":           {"run backup -- ./job -w 5 a", "run -w 5 backup -- ./job a"},
+		"backup ./job --ttl=5":          {"run --ttl=5 backup -- ./job"},
+		"backup -c echo hi":             {"in quotes", "--name"},
+		"--name a b true":               {"every name with --name"},
+		"--once 1 day report -- true":   {"--once 1day", "--name day"},
+		"--once=2 Hours true":           {"--once 2Hours"},
+		"report -w5 mins -- true":       {"--wait 5mins"},
+		"--once 1 month report -- true": {"--name month"},
+		"--once 1h 30m report -- true":  {"--once 1h30m"},
+		"--once 1h 30 m report -- true": {"--once 1h30m"},
+	} {
+		h.run(exitUsage, strings.Fields("run "+line)...).prints(want...)
+	}
+	h.shell(`HOLDFAST_TOKEN=t holdfast run sh ./job; test $? = 64`).prints("run -- sh ./job", "run --name sh -- ./job")
 }

@@ -3,8 +3,6 @@ package doctor
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast/holdfast/internal/endpoint"
+	"github.com/holdfast/holdfast/internal/hint"
 )
 
 const (
@@ -62,15 +61,7 @@ func examine(ctx context.Context, p *primary) (findings []Finding) {
 }
 
 func unreachable(err error) Finding {
-	fix := "check the host and port, that Redis is running, and whether it needs redis:// or rediss://"
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		fix = "use the name on the server's certificate, and give its authority with ?tls_ca=FILE"
-	} else if redis.IsAuthError(err) {
-		fix = "put the right credentials in the URL, as in redis://user:password@host"
-	} else if strings.Contains(err.Error(), "cluster support disabled") {
-		fix = "drop +cluster from the URL"
-	}
-	return warn(err.Error(), fix)
+	return warn(err.Error(), cmp.Or(hint.For(err), "check the host and port, that Redis is running, and whether it needs redis:// or rediss://"))
 }
 
 func (p *primary) readInfo(ctx context.Context) error {

@@ -14,14 +14,14 @@ func TestProceedWaitsForTheCommandButNotForAStoppedLauncher(t *testing.T) {
 		t.Fatal(err)
 	}
 	for stopped, patience := range map[bool]time.Duration{false: time.Minute, true: time.Millisecond} {
-		l, err := startLauncher(command, nil)
+		l, err := startLauncher(command)
 		if err != nil {
 			t.Fatal(err)
 		}
 		if stopped {
 			_ = syscall.Kill(l.pid, syscall.SIGSTOP)
 		}
-		l.proceed(patience)
+		l.proceed(nil, patience)
 		select {
 		case <-l.done:
 			if stopped || l.execErr != nil {

@@ -11,3 +11,6 @@ import (
 func adoptDescendants(*syscall.SysProcAttr) {}
 
 func executable() (string, error) { return os.Executable() }
+
+// ignoredByShell finds none: without /proc, another process's ignored signals cannot be read.
+func ignoredByShell() []syscall.Signal { return nil }

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"runtime"
 	"syscall"
 	"time"
@@ -29,37 +28,38 @@ func ServeIfHelper() {
 // whole group has ended, with the command's exit status or 128 plus its signal.
 //
 // The group is dead before the lease's deadline, even if this process is
-// stopped or killed. When Run has had to stop it, the error is ErrLapsing or
-// the reason why the lease ended.
+// stopped or killed. When Run has had to stop it, the error is ErrLapsing,
+// ErrMaxHold or the reason why the lease ended.
 func (c *Command) Run(lease Lease) (status int, err error) {
 	// Linux sends the parent-death signal when the thread that forked ends.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
-	s := &supervisor{lease: lease, schedule: c.Timing.scheduleFor(lease.TTL())}
+	s := &supervisor{lease: lease, schedule: c.Timing.scheduleFor(lease.TTL()), maxHold: c.Timing.MaxHold, began: time.Now()}
 	if err := s.topUp(); err != nil {
 		return 0, err
 	}
-	if s.watchdog, err = startWatchdog(); err != nil {
+	h := c.helpers
+	if <-h.ready; h.err != nil {
+		return 0, h.err
+	}
+	if err := h.start(c); err != nil {
 		return 0, err
 	}
+	for len(h.events) > 0 {
+		<-h.events // it came during the wait, and was not meant for the command
+	}
+	launcher := h.launcher
+	s.watchdog, s.group, h.launcher = h.watchdog, &group{id: launcher.pid}, nil
 	defer s.watchdog.dismiss()
 	s.terminal = openTerminal()
 	defer s.terminal.close()
+	s.terminal.notify(h.events)
+	s.terminal.offer(s.group)
 
-	events := make(chan os.Signal, 32)
-	signal.Notify(events, syscall.SIGCHLD, syscall.SIGUSR1, syscall.SIGUSR2)
-	defer signal.Stop(events)
-	s.terminal.notify(events)
-
-	launcher, err := startLauncher(c, s.terminal)
-	if err != nil {
-		return 0, startError(c.args[0], err)
-	}
-	s.group = &group{id: launcher.pid}
 	next := s.enforce() // arms the watchdog, or ends the launcher if time has run out
-	launcher.proceed(min(next, launchPatience))
-	s.supervise(c.Signals, events)
+	launcher.proceed(c.Env, min(next, launchPatience))
+	s.supervise(c.Signals, h.events)
 
 	keyboardInterrupt := s.group.diedOf(syscall.SIGINT) && !s.interrupted && s.terminal.isWith(s.group.id)
 	s.terminal.reclaim(s.group.id, s.group.status.Signaled() || s.stopped != nil)
@@ -79,12 +79,15 @@ func (c *Command) Run(lease Lease) (status int, err error) {
 type supervisor struct {
 	lease    Lease
 	schedule schedule
+	maxHold  time.Duration // 0 for no limit
+	began    time.Time     // a moment after the grant, from which maxHold counts
 	group    *group
 	watchdog *watchdog
 	terminal *terminal // nil if there is none
 
-	stopped error     // why the group was sent TERM, if it was
-	killAt  time.Time // when KILL is due
+	stopped   error     // why the group was sent TERM, if it was
+	graceEnds time.Time // set with stopped
+	killAt    time.Time // when KILL is due
 
 	interrupted bool      // INT or QUIT was passed on
 	sweepAt     time.Time // when TERM is due for those that ignored it
@@ -113,7 +116,7 @@ func (s *supervisor) supervise(forward, events <-chan os.Signal) {
 		if s.group.gone() {
 			// The watchdog acts first if this process was frozen.
 			if s.stopped == nil && s.group.diedOf(syscall.SIGKILL) && !time.Now().Before(s.killAt) {
-				s.stopped = ErrLapsing
+				s.stopped = s.whyLapsing(s.lease.Deadline())
 			}
 			return
 		}
@@ -131,38 +134,54 @@ func (s *supervisor) supervise(forward, events <-chan os.Signal) {
 
 // enforce sends TERM or KILL if it is due, and returns how soon to look again.
 func (s *supervisor) enforce() time.Duration {
+	deadline := s.lease.Deadline()
+	killAt := s.schedule.killAt(deadline)
 	if s.stopped == nil {
-		deadline := s.lease.Deadline()
-		untilTerm := time.Until(s.schedule.termAt(deadline))
-		if s.suspended {
-			untilTerm = s.schedule.poll // the group is idle, and resume renews before it wakes it
-		}
-		switch cause := context.Cause(s.lease.Context()); {
-		case cause != nil:
-			s.stop(cause, deadline)
-		case untilTerm <= 0:
-			s.stop(ErrLapsing, deadline)
-		default:
-			s.setKillAt(s.schedule.killAt(deadline))
+		untilTerm, reason := s.nextTerm(deadline)
+		if untilTerm > 0 {
+			s.setKillAt(killAt)
 			return min(untilTerm, s.schedule.poll)
 		}
+		// A later renewal does not undo this: the command has been told to give up.
+		s.stopped, s.graceEnds = reason, time.Now().Add(s.schedule.grace)
+		if s.schedule.grace > 0 && time.Now().Before(killAt) {
+			defer s.group.signalAndWake(syscall.SIGTERM) // once the watchdog has its order
+		}
 	}
-	if untilKill := time.Until(s.killAt); untilKill > 0 {
-		return untilKill
+	// The grace may be longer than the deadline is ever ahead, so KILL follows the renewals.
+	if s.graceEnds.Before(killAt) {
+		killAt = s.graceEnds
+	}
+	s.setKillAt(killAt)
+	if untilKill := time.Until(killAt); untilKill > 0 {
+		return min(untilKill, s.schedule.poll)
 	}
 	s.group.signal(syscall.SIGKILL)
 	return stragglerPoll
 }
 
-// stop sends TERM, if there is still time for that, and fixes the time of KILL.
-// A later renewal does not undo it: the command has been told to give up.
-func (s *supervisor) stop(reason error, deadline time.Time) {
-	s.stopped = reason
-	grace := min(s.schedule.grace, time.Until(s.schedule.killAt(deadline)))
-	s.setKillAt(time.Now().Add(grace))
-	if grace > 0 {
-		s.group.signalAndWake(syscall.SIGTERM)
+// nextTerm returns how soon TERM is due if the deadline stays where it is, and why.
+func (s *supervisor) nextTerm(deadline time.Time) (time.Duration, error) {
+	if cause := context.Cause(s.lease.Context()); cause != nil {
+		return 0, cause
 	}
+	if s.suspended {
+		return s.schedule.poll, nil // the group is idle, and resume renews before it wakes it
+	}
+	termAt := s.schedule.termAt(deadline)
+	if atLimit := s.schedule.termBefore(s.began.Add(s.maxHold)); s.maxHold > 0 && atLimit.Before(termAt) {
+		return time.Until(atLimit), ErrMaxHold
+	}
+	return time.Until(termAt), s.whyLapsing(deadline)
+}
+
+// whyLapsing says why the lease gets no further than deadline. The lease's own limit
+// counts from the grant, so it is a little earlier than the one known here.
+func (s *supervisor) whyLapsing(deadline time.Time) error {
+	if s.maxHold > 0 && deadline.Sub(s.began) > s.maxHold-min(s.maxHold/4, time.Second) {
+		return ErrMaxHold
+	}
+	return ErrLapsing
 }
 
 func (s *supervisor) setKillAt(t time.Time) {
@@ -176,8 +195,8 @@ func (s *supervisor) setKillAt(t time.Time) {
 // over or has sat out a suspension, so that it is not taken for a failing one.
 func (s *supervisor) topUp() error {
 	var err error
-	if ttl := s.lease.TTL(); time.Until(s.lease.Deadline()) < ttl/4*3 {
-		err = s.lease.Extend(s.lease.Context(), ttl)
+	if time.Until(s.lease.Deadline()) < s.schedule.short {
+		err = s.lease.Extend(s.lease.Context(), s.lease.TTL())
 	}
 	if time.Now().Before(s.schedule.termAt(s.lease.Deadline())) {
 		err = nil // there is time for the usual renewal to succeed

@@ -2,8 +2,8 @@
 // the command's process group, its use of the terminal, and the watchdog that
 // kills it if holdfast cannot.
 //
-// Run reaps every child of the process and takes over signals, so a process
-// calls it once.
+// A process calls Find, Prepare, Run and Close, each once, because Run reaps
+// every child of the process and takes over signals.
 package supervise
 
 import (
@@ -27,6 +27,9 @@ var (
 // ErrLapsing means that the command was stopped because its lease had nearly run out.
 var ErrLapsing = errors.New("the lease was about to lapse")
 
+// ErrMaxHold means that the command was stopped because its lease had nearly reached its limit.
+var ErrMaxHold = errors.New("the lease was about to reach its limit")
+
 // A Lease is the part of a holdfast lease that bounds a command's life.
 type Lease interface {
 	Context() context.Context
@@ -41,8 +44,9 @@ type Command struct {
 	Timing  Timing
 	Signals <-chan os.Signal // passed on to the whole group
 
-	path string
-	args []string
+	path    string
+	args    []string
+	helpers *helpers
 }
 
 // defaultPath is searched when the environment has no PATH.

@@ -59,10 +59,10 @@ func (t *terminal) isOurs() bool { return t.isWith(ownGroup()) }
 
 // offer starts an interactive command in the foreground. In a pipeline the
 // neighbours may need the terminal, so there the command gets it when it asks.
-func (t *terminal) offer(attr *syscall.SysProcAttr) {
+func (t *terminal) offer(g *group) {
 	if t.isOurs() && term.IsTerminal(syscall.Stdin) && !isPipe(os.Stdout) {
 		t.saveModes()
-		attr.Foreground, attr.Ctty = true, t.fd
+		t.evenInBackground(func() { t.setForeground(g.id) })
 	}
 }
 

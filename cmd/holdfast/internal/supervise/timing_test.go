@@ -12,10 +12,10 @@ func TestAHealthyLeaseIsNeverStoppedAndAFailingOneAlwaysInTime(t *testing.T) {
 			for _, maxHold := range []time.Duration{0, time.Second, month} {
 				s := Timing{Grace: grace, MaxHold: maxHold}.scheduleFor(ttl)
 				now := time.Now()
-				if healthy := now.Add(ttl * 6 / 10); !s.termAt(healthy).After(now) {
-					t.Errorf("%+v stops a lease with 60%% of %v left", s, ttl)
+				if healthy := now.Add(min(ttl*6/10, 3500*time.Millisecond)); !s.termAt(healthy).After(now) {
+					t.Errorf("%+v stops a healthy lease with a TTL of %v", s, ttl)
 				}
-				if maxHold > 0 && !s.termAt(now.Add(maxHold)).After(now.Add(maxHold/3)) {
+				if maxHold > 0 && !s.termBefore(now.Add(maxHold)).After(now.Add(maxHold/3)) {
 					t.Errorf("%+v leaves too little of a %v hold", s, maxHold)
 				}
 				if !s.killAt(now).Before(now) || s.termAt(now).After(s.killAt(now)) {
@@ -26,19 +26,21 @@ func TestAHealthyLeaseIsNeverStoppedAndAFailingOneAlwaysInTime(t *testing.T) {
 	}
 }
 
-func TestGrace(t *testing.T) {
+func TestGraceAndNotice(t *testing.T) {
+	const s = time.Second
 	for _, c := range []struct {
-		timing    Timing
-		ttl, want time.Duration
+		timing             Timing
+		ttl, grace, notice time.Duration
 	}{
-		{Timing{}, 10 * time.Second, 2 * time.Second},
-		{Timing{}, time.Hour, 10 * time.Second},
-		{Timing{MaxHold: 5 * time.Second}, time.Hour, time.Second},
-		{Timing{Grace: new(time.Minute)}, time.Hour, time.Minute},
-		{Timing{Grace: new(time.Minute)}, 10 * time.Second, 5 * time.Second},
+		{Timing{}, 10 * s, 2 * s, 2 * s},
+		{Timing{}, time.Hour, 10 * s, 2 * s},
+		{Timing{MaxHold: 5 * s}, time.Hour, s, s},
+		{Timing{Grace: new(60 * s)}, time.Hour, 60 * s, 3 * s},
+		{Timing{Grace: new(60 * s), MaxHold: time.Hour}, 2 * s, 60 * s, s},
+		{Timing{Grace: new(60 * s), MaxHold: 20 * s}, 10 * s, 10 * s, 3 * s},
 	} {
-		if got := c.timing.scheduleFor(c.ttl).grace; got != c.want {
-			t.Errorf("%+v with a TTL of %v gives %v, want %v", c.timing, c.ttl, got, c.want)
+		if got := c.timing.scheduleFor(c.ttl); got.grace != c.grace || got.notice != c.notice {
+			t.Errorf("%+v with a TTL of %v gives %+v, want %v and %v", c.timing, c.ttl, got, c.grace, c.notice)
 		}
 	}
 }

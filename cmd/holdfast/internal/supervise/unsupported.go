@@ -8,6 +8,14 @@ import (
 	"runtime"
 )
 
+type helpers struct{}
+
+// Prepare does nothing, as there are no helpers here.
+func (c *Command) Prepare() { c.helpers = &helpers{} }
+
+// Close does nothing.
+func (*Command) Close() {}
+
 // Run refuses to run a command that it could not stop in time.
 func (c *Command) Run(Lease) (status int, err error) {
 	return 0, startError(c.args[0], fmt.Errorf("run needs process groups, which %s lacks; use acquire and release", runtime.GOOS))

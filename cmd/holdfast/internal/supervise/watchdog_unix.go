@@ -87,6 +87,12 @@ func (w *watchdog) noteExit(pid int) {
 func (w *watchdog) dismiss() {
 	if w.pid != 0 {
 		_ = syscall.Kill(w.pid, syscall.SIGKILL)
+	}
+}
+
+// reap waits for a watchdog that has been dismissed.
+func (w *watchdog) reap() {
+	if w.pid != 0 {
 		_, _ = syscall.Wait4(w.pid, nil, 0, nil)
 	}
 	_ = w.orders.Close()
