@@ -17,6 +17,7 @@ const (
 	namesKey   attribute.Key = "holdfast.names"
 	fenceKey   attribute.Key = "holdfast.fence"
 	outcomeKey attribute.Key = "holdfast.outcome"
+	errorKey   attribute.Key = "error.type"
 
 	maxSpanNames = 16
 )
@@ -30,6 +31,7 @@ type outcome struct {
 var (
 	granted  = outcome{name: "granted"}
 	released = outcome{name: "released"}
+	unknown  = outcome{name: "error", fault: true}
 )
 
 // failures is in order of precedence, since a wait that ran out matches its context's error too.
@@ -53,10 +55,20 @@ func outcomeOf(err error) outcome {
 			return failure.outcome
 		}
 	}
-	return outcome{name: "error", fault: true}
+	return unknown
 }
 
-func (o outcome) attribute() attribute.KeyValue { return outcomeKey.String(o.name) }
+// attributes has error.type only for a fault, as OpenTelemetry's conventions ask.
+func (o outcome) attributes() []attribute.KeyValue {
+	name := outcomeKey.String(o.name)
+	switch {
+	case o == unknown:
+		return []attribute.KeyValue{name, errorKey.String("_OTHER")}
+	case o.fault:
+		return []attribute.KeyValue{name, errorKey.String(o.name)}
+	}
+	return []attribute.KeyValue{name}
+}
 
 func spanAttributes(req holdfast.Request) []attribute.KeyValue {
 	names := make([]string, min(len(req.Names), maxSpanNames))

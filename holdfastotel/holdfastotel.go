@@ -7,20 +7,22 @@
 // Each request has a span, holdfast.lock, that lasts until it fails or its lease ends. The work
 // done under the lease runs inside it, after the child span holdfast.wait. The span has the
 // attributes holdfast.names (the first 16), holdfast.kind, holdfast.fence and holdfast.outcome.
-// Its status is an error unless the outcome is released, busy or cancelled.
+// Its status is an error unless the outcome is released, busy or cancelled. An error also sets
+// error.type: to the outcome, or to _OTHER if that is just "error".
 //
 // # Metrics
 //
 //	holdfast.requests       counter           requests that are over, by outcome
 //	holdfast.wait.duration  histogram, in s   from a request to its grant or failure, by outcome
 //	holdfast.hold.duration  histogram, in s   from a grant to its end, by outcome
-//	holdfast.leases.held    up-down counter   leases held now
-//	holdfast.leases.lost    counter           leases that ended before they were released
+//	holdfast.lease.active   up-down counter   leases held now
+//	holdfast.lease.lost     counter           leases that ended before they were released
 //
 // All have the attribute holdfast.kind: mutex, shared or semaphore. The holdfast.outcome of a
 // request is granted, busy, cancelled, unavailable, unsafe_server, deadlock, invalid, closed, lost
 // (a stale token) or error. That of a hold is released or lost; a lease that is detached counts as
-// released. Names are often unbounded, so metrics carry them only under [WithNameLabel].
+// released. Wherever the outcome is an error, error.type is set as on the span. Names are often
+// unbounded, so metrics carry them only under [WithNameLabel].
 package holdfastotel
 
 import (
@@ -95,9 +97,9 @@ func New(opts ...Option) *Observer {
 		metric.WithUnit("s"), metric.WithDescription("Time from a request to its grant or failure."), buckets)
 	o.hold, errs[2] = meter.Float64Histogram("holdfast.hold.duration",
 		metric.WithUnit("s"), metric.WithDescription("Time from a grant to its release or loss."), buckets)
-	o.held, errs[3] = meter.Int64UpDownCounter("holdfast.leases.held",
+	o.held, errs[3] = meter.Int64UpDownCounter("holdfast.lease.active",
 		metric.WithUnit("{lease}"), metric.WithDescription("Leases held now."))
-	o.lost, errs[4] = meter.Int64Counter("holdfast.leases.lost",
+	o.lost, errs[4] = meter.Int64Counter("holdfast.lease.lost",
 		metric.WithUnit("{lease}"), metric.WithDescription("Leases that ended before they were released."))
 	if err := errors.Join(errs[:]...); err != nil {
 		otel.Handle(err)

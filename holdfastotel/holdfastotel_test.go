@@ -159,17 +159,17 @@ func TestMetricsCountEachLeaseOnce(t *testing.T) {
 	r.expect(err, holdfast.ErrBusy)
 
 	r.expectCounts(map[string]int64{
-		"requests kind=shared,outcome=granted":      1,
-		"requests kind=mutex,outcome=granted":       2,
-		"requests kind=mutex,outcome=busy":          1,
-		"wait.duration kind=shared,outcome=granted": 1,
-		"wait.duration kind=mutex,outcome=granted":  2,
-		"wait.duration kind=mutex,outcome=busy":     1,
-		"hold.duration kind=mutex,outcome=released": 1,
-		"hold.duration kind=mutex,outcome=lost":     1,
-		"leases.held kind=shared":                   1,
-		"leases.held kind=mutex":                    0,
-		"leases.lost kind=mutex":                    1,
+		"requests kind=shared,outcome=granted":                  1,
+		"requests kind=mutex,outcome=granted":                   2,
+		"requests kind=mutex,outcome=busy":                      1,
+		"wait.duration kind=shared,outcome=granted":             1,
+		"wait.duration kind=mutex,outcome=granted":              2,
+		"wait.duration kind=mutex,outcome=busy":                 1,
+		"hold.duration kind=mutex,outcome=released":             1,
+		"hold.duration error.type=lost,kind=mutex,outcome=lost": 1,
+		"lease.active kind=shared":                              1,
+		"lease.active kind=mutex":                               0,
+		"lease.lost kind=mutex":                                 1,
 	})
 }
 
@@ -212,10 +212,15 @@ func TestEachFailureHasItsOutcome(t *testing.T) {
 			_, observation := r.observer.Observe(t.Context(), holdfast.Request{Names: []string{"a"}, Kind: holdfast.KindSemaphore})
 			observation.Failed(c.err)
 			r.expectOutcome(c.outcome, c.status)
-			r.expectCounts(map[string]int64{
-				"requests kind=semaphore,outcome=" + c.outcome:      1,
-				"wait.duration kind=semaphore,outcome=" + c.outcome: 1,
-			})
+			labels, errorType := "kind=semaphore,outcome="+c.outcome, ""
+			if c.status == codes.Error {
+				errorType = strings.Replace(c.outcome, "error", "_OTHER", 1)
+				labels = "error.type=" + errorType + "," + labels
+			}
+			if got := r.lockAttribute("error.type").AsString(); got != errorType {
+				t.Errorf("the span's error.type is %q, want %q", got, errorType)
+			}
+			r.expectCounts(map[string]int64{"requests " + labels: 1, "wait.duration " + labels: 1})
 		})
 	}
 }
@@ -230,7 +235,7 @@ func TestNameLabelGroupsNames(t *testing.T) {
 	r.take(r.locks.Multi([]string{"order:4", "cart:1"}))
 
 	counts, _ := r.collect()
-	if counts["leases.held kind=mutex,name=order"] != 2 || counts[`leases.held kind=mutex,name=cart\,order`] != 1 {
+	if counts["lease.active kind=mutex,name=order"] != 2 || counts[`lease.active kind=mutex,name=cart\,order`] != 1 {
 		t.Errorf("the metrics are %v", counts)
 	}
 }

@@ -55,19 +55,19 @@ func (o *observation) Ended(loss error) {
 		o.observer.lost.Add(o.ctx, 1, labels)
 	}
 	o.observer.held.Add(o.ctx, -1, labels)
-	o.observer.hold.Record(o.ctx, time.Since(o.since).Seconds(), o.labelled(outcome.attribute()))
+	o.observer.hold.Record(o.ctx, time.Since(o.since).Seconds(), o.labelled(outcome.attributes()...))
 	o.endLock(outcome, loss)
 }
 
 func (o *observation) endWait(outcome outcome) {
-	labels := o.labelled(outcome.attribute())
+	labels := o.labelled(outcome.attributes()...)
 	o.observer.requests.Add(o.ctx, 1, labels)
 	o.observer.wait.Record(o.ctx, time.Since(o.since).Seconds(), labels)
 	o.waitSpan.End()
 }
 
 func (o *observation) endLock(outcome outcome, err error) {
-	o.lockSpan.SetAttributes(outcome.attribute())
+	o.lockSpan.SetAttributes(outcome.attributes()...)
 	if outcome.fault {
 		o.lockSpan.SetStatus(codes.Error, exportable(err.Error()))
 	}
