@@ -93,3 +93,12 @@ func TestDoctorExaminesEveryPrimary(t *testing.T) {
 	evicting.Do("config", "set", "maxmemory-policy", "allkeys-lru")
 	h.via(cluster.URL()).run(exitUnavailable, "doctor").prints("allkeys-lru can evict")
 }
+
+func TestDoctorGivesTheFixForAConnectionFault(t *testing.T) {
+	h := newHost(t)
+	tlsAddr, tlsArgs := redistest.NewCA(t).Listen()
+	redistest.Start(t, tlsArgs...)
+	h.via("redis://"+tlsAddr).run(exitUnavailable, "doctor").prints("write rediss://")
+	sentinel := redistest.StartLoneSentinel(t, h.redis.Addr(), "--requirepass", "watch")
+	h.via("redis+sentinel://"+sentinel.Addr()+"/"+redistest.MasterName).run(exitUnavailable, "doctor").prints("?sentinel_password=")
+}

@@ -16,7 +16,6 @@ import (
 var version string
 
 func main() {
-	supervise.ServeIfHelper()
 	logging.Disable() // go-redis would repeat on stderr what our errors say
 	supervise.Exit(report(newRoot().ExecuteContextC(context.Background())))
 }

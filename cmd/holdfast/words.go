@@ -161,7 +161,7 @@ func findFlag(flags *pflag.FlagSet, word string) (flag *pflag.Flag, value string
 			break
 		}
 		if flag.NoOptDefVal == "" {
-			if value = strings.TrimPrefix(letters, "="); value != "" && !strings.Contains(".0123456789", value[:1]) {
+			if value = strings.TrimPrefix(letters, "="); value != "" && !strings.ContainsAny(value[:1], ".0123456789") {
 				return nil, ""
 			}
 			break

@@ -234,7 +234,7 @@ func FuzzNoHostIsDropped(f *testing.F) {
 		joints := []string{",", ";", ", ", " ", ",redis://", ";redis+quorum://"}
 		joint, login := joints[int(form)%len(joints)], ":"+password+"@"
 		url := "redis+quorum://" + login + "a" + joint + login + "b" + joint + login + "c"
-		if e, err := Parse(url); err == nil && !(strings.Contains(e.String(), "a:6379,") && strings.Contains(e.String(), "b:6379,")) {
+		if e, err := Parse(url); err == nil && (!strings.Contains(e.String(), "a:6379,") || !strings.Contains(e.String(), "b:6379,")) {
 			t.Errorf("%q became %s", url, e)
 		}
 	})

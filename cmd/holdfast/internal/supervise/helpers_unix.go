@@ -21,6 +21,16 @@ type helpers struct {
 	events   chan os.Signal
 }
 
+// A helper never gets past init. So it skips the start-up of the packages that come
+// later, and it is on the first thread, which alone has the parent-death signal.
+func init() { //nolint:gochecknoinits // see above
+	serveIfWatchdog()
+	serveIfLauncher()
+}
+
+// helperEnv spares a helper the start of threads that it has no use for.
+func helperEnv() []string { return []string{"GOMAXPROCS=1"} }
+
 // Prepare begins to start the processes that Run needs. They do nothing until
 // Run is called. The caller must call Close.
 func (c *Command) Prepare() {

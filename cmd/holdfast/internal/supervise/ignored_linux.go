@@ -21,7 +21,7 @@ func ignoredByShell() (signals []syscall.Signal) {
 	if !slices.Contains([]string{"sh", "ash", "dash", "bash", "zsh", "ksh", "mksh", "busybox"}, filepath.Base(program)) {
 		return nil
 	}
-	status, _ := os.ReadFile(parent + "/status") //nolint:gosec // the path is made of a pid
+	status, _ := os.ReadFile(parent + "/status")
 	_, field, _ := strings.Cut(string(status), "\nSigIgn:\t")
 	field, _, _ = strings.Cut(field, "\n")
 	mask, _ := strconv.ParseUint(field, 16, 64)

@@ -8,7 +8,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -49,7 +48,7 @@ func startLauncher(c *Command) (*launcher, error) {
 	syscall.CloseOnExec(near)
 
 	attr := &syscall.ProcAttr{
-		Env:   os.Environ(),
+		Env:   helperEnv(),
 		Files: []uintptr{0, 1, 2},
 		Sys:   &syscall.SysProcAttr{Setpgid: true},
 	}
@@ -87,7 +86,7 @@ func awaitLaunch(line io.Reader) (env []string, err error) {
 	for _, sig := range []byte(fields[0]) {
 		signal.Ignore(syscall.Signal(sig))
 	}
-	return environWith(fields[1:]), nil
+	return fields[1:], nil
 }
 
 func environWith(overrides []string) []string {
@@ -108,7 +107,7 @@ func (l *launcher) proceed(env []string, patience time.Duration) {
 			l.execErr = syscall.EINVAL // as exec would say
 			return
 		}
-		_, _ = l.line.Write(encodeLaunch(l.ignored, env)) // fails only if the launcher has been killed
+		_, _ = l.line.Write(encodeLaunch(l.ignored, environWith(env))) // fails only if the launcher has been killed
 		var errno uint64
 		if binary.Read(l.line, binary.NativeEndian, &errno) == nil {
 			l.execErr = syscall.Errno(errno)
@@ -131,7 +130,6 @@ func serveIfLauncher() {
 	if err != nil {
 		return
 	}
-	runtime.LockOSThread() // only the first thread has the parent-death signal
 	syscall.CloseOnExec(fd)
 	line, path, args := os.NewFile(uintptr(fd), "supervisor"), os.Args[3], os.Args[4:]
 	env, err := awaitLaunch(line)

@@ -17,13 +17,6 @@ import (
 // leader is gone. Only the end of our own children is signalled.
 const stragglerPoll = 25 * time.Millisecond
 
-// ServeIfHelper does not return if Run started this process, as its watchdog or
-// its launcher. A program that calls Run calls this first thing in main.
-func ServeIfHelper() {
-	serveIfWatchdog()
-	serveIfLauncher()
-}
-
 // Run runs the command in a process group of its own and returns once the
 // whole group has ended, with the command's exit status or 128 plus its signal.
 //

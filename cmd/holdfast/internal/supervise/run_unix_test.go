@@ -15,7 +15,6 @@ import (
 
 // The test binary doubles as a program that calls Run, which takes a process of its own.
 func TestMain(m *testing.M) {
-	ServeIfHelper()
 	left, err := time.ParseDuration(os.Getenv("LEASE_LEFT"))
 	if err != nil {
 		os.Exit(m.Run())

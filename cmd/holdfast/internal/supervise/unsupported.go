@@ -21,9 +21,6 @@ func (c *Command) Run(Lease) (status int, err error) {
 	return 0, startError(c.args[0], fmt.Errorf("run needs process groups, which %s lacks; use acquire and release", runtime.GOOS))
 }
 
-// ServeIfHelper does nothing, as there are no helpers here.
-func ServeIfHelper() {}
-
 // InForeground reports true, as there is no background here.
 func InForeground() bool { return true }
 

@@ -57,7 +57,7 @@ func startWatchdog() (_ *watchdog, err error) {
 	}
 	defer r.Close()
 	pid, err := syscall.ForkExec(self, []string{watchdogName, watchdogArg}, &syscall.ProcAttr{
-		Env:   []string{"GOMAXPROCS=1"},
+		Env:   helperEnv(),
 		Files: []uintptr{r.Fd(), 2, 2},
 		Sys:   &syscall.SysProcAttr{Setsid: true},
 	})
