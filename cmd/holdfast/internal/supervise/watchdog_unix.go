@@ -57,7 +57,7 @@ func startWatchdog() (_ *watchdog, err error) {
 	}
 	defer r.Close()
 	pid, err := syscall.ForkExec(self, []string{watchdogName, watchdogArg}, &syscall.ProcAttr{
-		Env:   []string{"GOMAXPROCS=1"},
+		Env:   helperEnv(),
 		Files: []uintptr{r.Fd(), 2, 2},
 		Sys:   &syscall.SysProcAttr{Setsid: true},
 	})
@@ -87,6 +87,12 @@ func (w *watchdog) noteExit(pid int) {
 func (w *watchdog) dismiss() {
 	if w.pid != 0 {
 		_ = syscall.Kill(w.pid, syscall.SIGKILL)
+	}
+}
+
+// reap waits for a watchdog that has been dismissed.
+func (w *watchdog) reap() {
+	if w.pid != 0 {
 		_, _ = syscall.Wait4(w.pid, nil, 0, nil)
 	}
 	_ = w.orders.Close()
