@@ -13,7 +13,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST ?= dist
 
-.PHONY: help test test-servers neighbours chaos soak bench lint tools dist install-check
+.PHONY: help test test-servers test-on-kvrocks neighbours chaos soak bench lint tools dist install-check
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -22,14 +22,20 @@ test: ## Test the library, the command and the examples
 	$(WITH_SERVER) $(GOTEST) ./...
 	cd examples/integrations && $(GOTEST) ./...
 
-test-servers: test-on-redis-6.2 test-on-redis-8 test-on-valkey-9 ## Run the single-server tests on other servers (needs micromamba)
+test-servers: test-on-redis-6.2 test-on-redis-8 test-on-valkey-9 test-on-kvrocks ## Run the single-server tests on other servers (needs micromamba)
 
 # test-on-NAME-VERSION tests on conda-forge's NAME-server.
 test-on-%: export HOLDFAST_TEST_SERVER = $(TOOLS)/$*/bin/$(word 1,$(subst -, ,$*))-server
 test-on-%:
 	test -x "$$HOLDFAST_TEST_SERVER" || micromamba create -q -y -p "$(TOOLS)/$*" -c conda-forge $(subst -,-server=,$*)
 	$(WITH_SERVER) $(GOTEST) . ./internal/...
-	$(GOTEST) ./test/kinds -run 'TestBehaviour/server'
+	$(GOTEST) ./test/kinds -run 'TestBehaviour/^server'
+
+test-on-kvrocks: export HOLDFAST_TEST_KVROCKS = $(TOOLS)/kvrocks/bin/kvrocks
+test-on-kvrocks:
+	test -x "$$HOLDFAST_TEST_KVROCKS" || micromamba create -q -y -p "$(TOOLS)/kvrocks" -c conda-forge kvrocks
+	$(GOTEST) ./test/kinds -run 'TestBehaviour/^kvrocks'
+	$(GOTEST) ./test/managed -run Kvrocks
 
 neighbours: test/neighbours/node_modules ## Race redis-py, node-redlock and redsync (needs python3-redis and npm)
 	cd test/neighbours && $(WITH_SERVER) $(GOTEST) ./...

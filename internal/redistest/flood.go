@@ -14,7 +14,7 @@ import (
 const (
 	floodValueSize = 8 << 10
 	floodBatch     = 32
-	floodPause     = 2 * time.Millisecond // between batches, so that other tests get the cores too
+	floodPause     = 10 * time.Millisecond // between batches, so that other tests get the cores too
 
 	// Under volatile-ttl the key that expires soonest goes first, so entries
 	// outlive every lock and record.
@@ -27,7 +27,13 @@ var floodKeys atomic.Int64
 // Evicting returns the arguments for a server that has little memory, and
 // evicts by the given policy.
 func Evicting(policy string) []string {
-	return []string{"--maxmemory", "8mb", "--maxmemory-policy", policy}
+	args := []string{"--maxmemory", "8mb", "--maxmemory-policy", policy}
+	if strings.HasSuffix(policy, "-lfu") {
+		// A lock is used more often than a cache entry. With Redis's five samples
+		// it would be chosen only after minutes, when its count has decayed.
+		args = append(args, "--maxmemory-samples", "1")
+	}
+	return args
 }
 
 // Flood writes cache entries to the server until stop is called or the test

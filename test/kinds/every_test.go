@@ -57,6 +57,30 @@ func everyKindIsAStringWithATTL(w *world) {
 	}
 }
 
+// Where keys may be evicted, a deletion cannot be told from an eviction, and so ends no lease.
+func everyKindHandlesDeletion(w *world) {
+	if w.mayEvict {
+		everyKindSurvivesDeletion(w)
+	} else {
+		everyKindLearnsOfDeletion(w)
+	}
+}
+
+func everyKindSurvivesDeletion(w *world) {
+	rival := w.client()
+	for name, lock := range everyKind(w.client(holdfast.WithTTL(3 * shortTTL))) {
+		lease := w.take(lock)
+		w.ok(w.rdb.Del(w.ctx, w.prefix+name).Err())
+		w.busy(rival.Mutex(name))
+		w.ok(lease.Extend(w.ctx, time.Minute))
+		if holders := w.status(rival, name).Holders; len(holders) != 1 || holders[0].Fence != lease.Fence() {
+			w.Fatalf("%s: the holders are %+v, want only fence %d", name, holders, lease.Fence())
+		}
+		w.ok(lease.Release(w.ctx))
+		w.ok(w.take(rival.Mutex(name)).Release(w.ctx))
+	}
+}
+
 func everyKindLearnsOfDeletion(w *world) {
 	rival := w.client()
 	for name, lock := range everyKind(w.client(holdfast.WithTTL(shortTTL))) {
@@ -149,14 +173,17 @@ func everyKindLeavesOnlyTheCounter(w *world) {
 func (w *world) keys() (keys []string) {
 	cluster, sharded := w.rdb.(*redis.ClusterClient)
 	if !sharded {
-		return w.rdb.Keys(w.ctx, w.prefix+"*").Val()
+		keys, err := w.rdb.Keys(w.ctx, w.prefix+"*").Result()
+		w.ok(err)
+		return keys
 	}
 	var mu sync.Mutex
 	w.ok(cluster.ForEachMaster(w.ctx, func(ctx context.Context, rdb *redis.Client) error {
 		mu.Lock()
 		defer mu.Unlock()
-		keys = append(keys, rdb.Keys(ctx, w.prefix+"*").Val()...)
-		return nil
+		found, err := rdb.Keys(ctx, w.prefix+"*").Result()
+		keys = append(keys, found...)
+		return err
 	}))
 	return keys
 }

@@ -100,7 +100,11 @@ func commitAppliesOnlyUnderTheLease(w *world) {
 	}
 	w.is(w.take(c.Shared("book")).Commit(w.ctx, sell), holdfast.ErrInvalid)
 
-	w.rdb.Del(w.ctx, w.prefix+"{sku}")
+	if w.mayEvict {
+		w.ok(c.Revoke(w.ctx, "{sku}", holdfast.RevokeOptions{Now: true}))
+	} else {
+		w.ok(w.rdb.Del(w.ctx, w.prefix+"{sku}").Err())
+	}
 	w.take(c.Mutex("{sku}"))
 	w.is(lease.Commit(w.ctx, sell), holdfast.ErrLost)
 	w.lost(lease)

@@ -1,23 +1,29 @@
-// Package kinds_test runs one behavioural suite for every kind of lock on every topology.
+// Package kinds_test runs one behavioural suite for every kind of lock on every topology, and through
+// an imitation of every managed service.
 package kinds_test
 
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"go.uber.org/goleak"
 
 	"github.com/holdfast/holdfast"
-	"github.com/holdfast/holdfast/internal/embedded"
 	"github.com/holdfast/holdfast/internal/redistest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// These tests mostly wait, so by default more of them run at once than there are cores.
+	if err := flag.Set("test.parallel", "16"); err != nil {
+		panic(err)
+	}
+	goleak.VerifyTestMain(m)
+}
 
 const (
 	patience = 20 * time.Second // for what must happen
@@ -33,7 +39,7 @@ var behaviours = []struct {
 	{"TryNeverOvertakes", tryNeverOvertakes},
 	{"EveryKindOutlivesFiveTTLs", everyKindOutlivesFiveTTLs},
 	{"EveryKindIsAStringWithATTL", everyKindIsAStringWithATTL},
-	{"EveryKindLearnsOfDeletion", everyKindLearnsOfDeletion},
+	{"EveryKindHandlesDeletion", everyKindHandlesDeletion},
 	{"EveryKindCanBeHandedOver", everyKindCanBeHandedOver},
 	{"EveryKindCanBeRevoked", everyKindCanBeRevoked},
 	{"EveryKindLeavesOnlyTheCounter", everyKindLeavesOnlyTheCounter},
@@ -57,35 +63,10 @@ var behaviours = []struct {
 }
 
 func TestBehaviour(t *testing.T) {
-	for name, start := range map[string]func(*testing.T) func() redis.UniversalClient{
-		"embedded": func(t *testing.T) func() redis.UniversalClient {
-			server, err := embedded.Start()
-			if err != nil {
-				t.Fatal(err)
-			}
-			t.Cleanup(server.Close)
-			return func() redis.UniversalClient {
-				rdb := redis.NewClient(&redis.Options{Addr: server.Addr()})
-				t.Cleanup(func() { _ = rdb.Close() })
-				return rdb
-			}
-		},
-		"server": func(t *testing.T) func() redis.UniversalClient {
-			server := redistest.Start(t)
-			return func() redis.UniversalClient { return server.Client() }
-		},
-		"sentinel": func(t *testing.T) func() redis.UniversalClient {
-			sentinel := redistest.StartSentinel(t)
-			return func() redis.UniversalClient { return sentinel.Client() }
-		},
-		"cluster": func(t *testing.T) func() redis.UniversalClient {
-			cluster := redistest.StartCluster(t)
-			return func() redis.UniversalClient { return cluster.Client() }
-		},
-	} {
+	for name, start := range deployments() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			connect := start(t)
+			d := start(t)
 			for _, b := range behaviours {
 				t.Run(b.name, func(t *testing.T) {
 					if name != "embedded" { // Its Lua is slow, and runs on this process's cores.
@@ -93,7 +74,7 @@ func TestBehaviour(t *testing.T) {
 					}
 					ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
 					defer cancel()
-					b.test(&world{T: t, ctx: ctx, connect: connect, rdb: connect(), prefix: fmt.Sprintf("t%d:", worlds.Add(1))})
+					b.test(&world{T: t, ctx: ctx, deployment: d, prefix: fmt.Sprintf("t%d:", worlds.Add(1))})
 				})
 			}
 		})
@@ -105,17 +86,17 @@ var worlds atomic.Int64
 // A world is one test's corner of a deployment.
 type world struct {
 	*testing.T
-	ctx     context.Context //nolint:containedctx // It bounds the whole test.
-	connect func() redis.UniversalClient
-	rdb     redis.UniversalClient
-	prefix  string
+	deployment
+	ctx    context.Context //nolint:containedctx // It bounds the whole test.
+	prefix string
 }
 
-// client stands for another process.
+// client stands for another process. It has no grace, since these servers are new and never restart.
 func (w *world) client(opts ...holdfast.Option) *holdfast.Client {
 	w.Helper()
-	c := holdfast.New(w.connect(), append(opts, holdfast.WithPrefix(w.prefix))...)
-	w.Cleanup(func() { w.ok(c.Close()) })
+	rdb := w.connect()
+	c := holdfast.New(rdb, append(opts, holdfast.WithPrefix(w.prefix), holdfast.WithRestartGrace(0))...)
+	w.Cleanup(func() { w.ok(errors.Join(c.Close(), rdb.Close())) })
 	w.ok(c.Check(w.ctx))
 	return c
 }
