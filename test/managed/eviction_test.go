@@ -1,0 +1,180 @@
+package managed_test
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/redistest"
+)
+
+func TestVolatilePoliciesEndNoLease(t *testing.T) {
+	t.Parallel()
+	tests := map[string]func(*world){
+		"cluster": func(w *world) {
+			node := redistest.StartLoneCluster(w, redistest.Evicting("volatile-lru")...)
+			w.survivesEviction(node, "redis+cluster://"+node.Addr())
+		},
+		"volatile-lrm": func(w *world) {
+			server := redistest.Start(w, redistest.Evicting("volatile-lru")...)
+			if err := server.Client().ConfigSet(w.ctx, "maxmemory-policy", "volatile-lrm").Err(); err != nil {
+				w.Skipf("this policy came with Redis 8.6: %v", err)
+			}
+			w.survivesEviction(server, server.URL())
+		},
+	}
+	for _, policy := range []string{"volatile-lru", "volatile-lfu", "volatile-random", "volatile-ttl"} {
+		tests[policy] = func(w *world) {
+			server := redistest.Start(w, redistest.Evicting(policy)...)
+			w.survivesEviction(server, server.URL())
+		}
+	}
+	for _, profile := range redistest.Profiles {
+		if profile.OneSlot && strings.HasPrefix(profile.Policy, "volatile") {
+			tests["like-"+profile.Name] = func(w *world) {
+				service := redistest.StartService(w, profile)
+				w.survivesEviction(service.Server, service.URL())
+			}
+		}
+	}
+	together(t, tests)
+}
+
+func (w *world) survivesEviction(server *redistest.Server, url string) {
+	a, b, rival := w.open(url), w.open(url), w.open(url)
+	mutex, multi := w.take(a.Mutex("{mutex}")), w.take(a.Multi([]string{"left", "right"}))
+	readers := []*holdfast.Lease{w.take(a.Shared("book")), w.take(b.Shared("book"))}
+	permits := []*holdfast.Lease{w.take(a.Semaphore("pool", 3)), w.take(b.Semaphore("pool", 3, holdfast.WithPermits(2)))}
+	detached := w.take(a.Mutex("token", holdfast.WithTTL(10*time.Minute)))
+	token := detached.Detach()
+	dead := w.take(a.Mutex("dead"))
+	dead.Detach()
+	if !w.once(a.Mutex("job")) {
+		w.Fatal("a job that had never run was skipped")
+	}
+
+	stopFlood := server.Flood()
+	w.awaitEviction(server, "{mutex}", "left", "right", "book", "pool", "token", "dead")
+	waiter, heir := w.ask(b.Mutex("{mutex}")), w.ask(b.Mutex("dead"))
+
+	// A lease that outlasts a TTL of this has been renewed without its key.
+	for end := time.Now().Add(defaultTTL + time.Second); time.Now().Before(end); time.Sleep(200 * time.Millisecond) {
+		for _, name := range []string{"{mutex}", "left", "right", "book", "pool", "token"} {
+			w.busy(rival.Mutex(name))
+		}
+		w.busy(rival.Shared("left"))
+		w.busy(rival.Semaphore("pool", 3))
+		if w.once(rival.Mutex("job")) {
+			w.Fatal("the job ran twice in its period")
+		}
+	}
+	if early := dead.Deadline().Sub(w.await(heir).at); early > 0 {
+		w.Fatalf("a dead holder's lock was granted %v before its deadline", early)
+	}
+	if len(waiter) > 0 {
+		w.Fatalf("the wait for a held mutex ended: %+v", <-waiter)
+	}
+
+	// One holder's release leaves the others protected.
+	w.ok(readers[0].Release(w.ctx))
+	w.ok(permits[0].Release(w.ctx))
+	server.AwaitGone("book")
+	w.busy(rival.Mutex("book"))
+	server.AwaitGone("pool")
+	w.busy(rival.Semaphore("pool", 3, holdfast.WithPermits(2)))
+
+	// So is a holder that got its lock from the queue.
+	w.ok(mutex.Release(w.ctx))
+	next := w.await(waiter).lease
+	server.AwaitGone("{mutex}")
+	w.busy(rival.Mutex("{mutex}"))
+
+	server.AwaitGone("token")
+	resumed, err := b.Resume(w.ctx, token)
+	w.ok(err)
+	if resumed.Fence() != detached.Fence() || next.Fence() <= mutex.Fence() {
+		w.Fatalf("fence %d was resumed as %d, and %d was followed by %d", detached.Fence(), resumed.Fence(), mutex.Fence(), next.Fence())
+	}
+
+	server.AwaitGone("{mutex}")
+	stopFlood()
+	w.ok(next.Commit(w.ctx, func(pipe redis.Pipeliner) error { return pipe.Incr(w.ctx, "{mutex}:count").Err() }))
+	if count := server.Do("get", "{mutex}:count"); count != "1" {
+		w.Fatalf("one commit counted to %v", count)
+	}
+
+	for _, lease := range []*holdfast.Lease{next, multi, readers[1], permits[1], resumed} {
+		w.ok(lease.Release(w.ctx))
+		if after := w.take(rival.Multi(lease.Names())); after.Fence() <= lease.Fence() {
+			w.Fatalf("%v: the fence went from %d to %d", lease.Names(), lease.Fence(), after.Fence())
+		}
+	}
+	_, err = b.Resume(w.ctx, token)
+	w.is(err, holdfast.ErrLost)
+}
+
+// awaitEviction waits until the locks, and all ledgers and records of Once, have been seen to be
+// gone from a server that is being flooded.
+func (w *world) awaitEviction(server *redistest.Server, locks ...string) {
+	w.Helper()
+	others, err := server.Client().Keys(w.ctx, "*:holdfast:*").Result()
+	w.ok(err)
+	for _, key := range slices.Concat(locks, others) {
+		server.AwaitGone(key)
+	}
+	if evicted := server.Info("evicted_keys"); evicted == "0" {
+		w.Fatal("the keys are gone, but the server has evicted nothing")
+	}
+}
+
+func TestAllkeysPoliciesStillExclude(t *testing.T) {
+	t.Parallel()
+	tests := map[string]func(*world){}
+	for _, policy := range []string{"allkeys-lru", "allkeys-lfu", "allkeys-random"} {
+		for holder, cutOff := range map[string]bool{"connected": false, "cut-off": true} {
+			tests[policy+"/"+holder] = func(w *world) {
+				server := redistest.Start(w, redistest.Evicting(policy)...)
+				link := redistest.NewProxy(w, server.Addr())
+				lease := w.take(w.open(link.URL()).Mutex("stock"))
+				if cutOff {
+					link.Blackhole()
+					defer link.Refuse()
+				}
+				server.Evict("stock", counterKey)
+				w.follows(lease, w.ask(w.open(server.URL()).Mutex("stock")))
+			}
+		}
+	}
+	together(t, tests)
+}
+
+func TestClusterThatEvictsAnyKeyIsRefused(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	node := redistest.StartLoneCluster(t, redistest.Evicting("allkeys-lru")...)
+	url := "redis+cluster://" + node.Addr()
+	early := w.open(url)
+	w.ok(w.take(early.Mutex("stock")).Release(w.ctx)) // Nothing has been evicted yet.
+
+	node.Flood()
+	redistest.Eventually(t, patience, "the node to evict", func() bool { return node.Info("evicted_keys") != "0" })
+	_, err := w.open(url).Mutex("stock").TryAcquire(w.ctx)
+	w.is(err, holdfast.ErrUnsafeServer)
+	if !strings.Contains(err.Error(), "allkeys-lru") {
+		t.Errorf("the error does not name the policy: %v", err)
+	}
+	redistest.Eventually(t, patience, "the earlier client to refuse too", func() bool {
+		lease, err := early.Mutex("stock").TryAcquire(w.ctx)
+		if err == nil {
+			_ = lease.Release(w.ctx) // It may have been evicted.
+		}
+		return errors.Is(err, holdfast.ErrUnsafeServer)
+	})
+
+	w.take(w.open(url + "?allow_eviction=true&restart_grace=0").Mutex("other"))
+}
