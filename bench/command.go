@@ -33,8 +33,8 @@ func buildCommand(ctx context.Context, s *scope) string {
 type script struct{ line, prints string }
 
 func (w script) run(t *trial) sample {
-	t.site.flush()
-	openHoldfast(t) // waits for a server that has just started
+	t.flush()
+	awaitGrace(t, openHoldfast(t))
 	env := t.environment(0)
 	var times []time.Duration
 	for end := time.Now().Add(t.roundTime); len(times) == 0 || time.Now().Before(end); {
@@ -79,7 +79,7 @@ func populate(ctx context.Context, s *scope, server *redistest.Server) {
 		rdb := redis.NewClient(&redis.Options{Addr: server.Addr(), DB: k.db, ReadTimeout: time.Minute})
 		s.closeLater(rdb)
 		s.must(rdb.Eval(ctx, fill, nil, k.keys-k.locks()).Err())
-		client := holdfast.New(rdb, holdfast.WithTTL(24*time.Hour))
+		client := holdfast.New(rdb, holdfast.WithTTL(24*time.Hour), holdfast.WithRestartGrace(0))
 		s.must(inParallel(k.locks(), 64, func(i int) error {
 			l, err := client.Mutex("bench:" + strconv.Itoa(i)).Acquire(ctx)
 			if err == nil {
@@ -103,7 +103,7 @@ func (k keyspace) listedBy(program string) func(*trial) sample {
 		elapsed := time.Since(start)
 		t.must(err)
 		k.expect(t, bytes.Count(out.Bytes(), []byte("bench:")))
-		return sample{runTime: millis(elapsed), peakMemory: float64(peak) / (1 << 20)}
+		return sample{runTime: millis(elapsed), peakMemory: float64(peak) / mebibyte}
 	}
 }
 

@@ -18,7 +18,6 @@ type cycle struct {
 	naming     naming
 	names      int  // in each lock; 1 if unset
 	countNames bool // each name counts as a pair, rather than each lock
-	endless    bool // the context can never be cancelled
 	hold       time.Duration
 	think      time.Duration
 }
@@ -35,7 +34,7 @@ const (
 func (w cycle) by(libraries ...library) []entrant { return enter(w.run, libraries...) }
 
 func (w cycle) run(t *trial, lib library) sample {
-	t.site.flush()
+	t.flush()
 	workers := w.hire(t, lib)
 	if lib.admits == 1 {
 		probeExclusion(t, workers[0].acquire, workers[len(workers)-1].acquire)
@@ -44,7 +43,7 @@ func (w cycle) run(t *trial, lib library) sample {
 	if w.hold > 0 {
 		span *= 2 // few acquisitions fit, and the tail of their waits needs many
 	}
-	w.drive(t, workers, t.roundTime/4) // opens connections and loads scripts
+	w.drive(t, workers, t.roundTime/4) // opens connections, loads scripts and waits out a new server's grace
 	used := t.measure(func() { w.drive(t, workers, span) })
 
 	var waits []time.Duration
@@ -126,9 +125,6 @@ func (w cycle) drive(t *trial, workers []*worker, span time.Duration) {
 			// Libraries derive contexts, and would contend for the lock of a common parent.
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
-			if w.endless {
-				ctx = context.Background()
-			}
 			wk.waits, wk.held = wk.waits[:0], 0
 			for len(wk.waits) == 0 || time.Now().Before(end) {
 				if err := w.once(ctx, wk); err != nil && errors.Is(context.Cause(ctx), errStranded) {

@@ -11,44 +11,65 @@ import (
 	"github.com/holdfast/holdfast"
 )
 
+const (
+	manyLeases   = 100_000
+	leaseWorkers = 256 // goroutines that take and release them
+)
+
 // holdLeases is a workload in which one client keeps many leases alive. On the same TTL, holdfast
 // renews them after a third of it, and rueidislock after half.
 func holdLeases(t *trial, lib library) sample {
-	const count, goroutines = 100_000, 256
-	t.site.flush()
-	acquire := lib.open(t, goroutines)
-	names, leases := make([]string, count), make([]lease, count)
-	for i := range names {
-		names[i] = "bench:" + strconv.Itoa(i)
-	}
-
+	t.flush()
+	acquire, held := lib.open(t, leaseWorkers), newHoldings()
 	heapBefore, goroutinesBefore := liveHeap(), runtime.NumGoroutine()
-	t.must(inParallel(count, goroutines, func(i int) (err error) {
-		leases[i], err = acquire(t.ctx, names[i:i+1])
-		if l, ok := leases[i].(*holdfast.Lease); ok && err == nil {
+	held.take(t, acquire)
+	used := t.measure(func() { t.idle(t.holdTime) })
+	result := sample{
+		leaseCPU:        micros(used.serverCPU) / used.elapsed.Seconds() / manyLeases,
+		leaseGoroutines: float64(runtime.NumGoroutine()-goroutinesBefore) / manyLeases,
+		leaseHeap:       (liveHeap() - heapBefore) / manyLeases,
+	}
+	result[leasesLost] = held.release(t)
+	runtime.KeepAlive(held) // it is part of heapBefore
+	return result
+}
+
+// holdings are many names, and a lease on each.
+type holdings struct {
+	names  []string
+	leases []lease
+}
+
+func newHoldings() *holdings {
+	h := &holdings{make([]string, manyLeases), make([]lease, manyLeases)}
+	for i := range h.names {
+		h.names[i] = "bench:" + strconv.Itoa(i)
+	}
+	return h
+}
+
+func (h *holdings) take(t *trial, acquire locker) {
+	t.must(inParallel(manyLeases, leaseWorkers, func(i int) (err error) {
+		h.leases[i], err = acquire(t.ctx, h.names[i:i+1])
+		if l, ok := h.leases[i].(*holdfast.Lease); ok && err == nil {
 			l.Context().Done() // a holder watches its lease, and pays for that
 		}
 		return err
 	}))
-	used := t.measure(func() { t.idle(t.holdTime) })
-	result := sample{
-		leaseCPU:        micros(used.serverCPU) / used.elapsed.Seconds() / count,
-		leaseGoroutines: float64(runtime.NumGoroutine()-goroutinesBefore) / count,
-		leaseHeap:       (liveHeap() - heapBefore) / count,
-	}
+}
 
+// release returns how many of the leases had been lost.
+func (h *holdings) release(t *trial) float64 {
 	var lost atomic.Int64
-	t.must(inParallel(count, goroutines, func(i int) error {
-		err := leases[i].Release(t.ctx)
+	t.must(inParallel(manyLeases, leaseWorkers, func(i int) error {
+		err := h.leases[i].Release(t.ctx)
 		if errors.Is(err, holdfast.ErrLost) || errors.Is(err, errNotHeld) {
 			lost.Add(1)
 			return nil
 		}
 		return err
 	}))
-	result[leasesLost] = float64(lost.Load())
-	runtime.KeepAlive(names) // they are part of heapBefore
-	return result
+	return float64(lost.Load())
 }
 
 func liveHeap() float64 {

@@ -84,6 +84,11 @@ func openHoldfast(t *trial) (client *holdfast.Client) {
 	return client
 }
 
+// awaitGrace returns once a new server has begun to grant locks.
+func awaitGrace(t *trial, client *holdfast.Client) {
+	t.must(client.Mutex("bench:first").Do(t.ctx, func(context.Context) error { return nil }))
+}
+
 // A transport is a way for a peer to use go-redis.
 type transport struct {
 	suffix   string
@@ -144,6 +149,30 @@ func bsmOn(via transport) library {
 		}
 	}}
 }
+
+// renewingLock is the plain way to hold for long: bsm/redislock, refreshed as often as holdfast renews.
+var renewingLock = library{"bsm/redislock, refreshed", peer, 1, func(t *trial, goroutines int) locker {
+	locks := redislock.New(t.connect(goroutines)[0])
+	return func(ctx context.Context, names []string) (lease, error) {
+		lock, err := locks.Obtain(ctx, names[0], ttl, nil)
+		if err != nil {
+			return nil, err
+		}
+		renewing, stop := context.WithCancel(t.ctx)
+		t.Cleanup(stop)
+		go func() {
+			for ticks := time.Tick(ttl / 3); ; {
+				select {
+				case <-ticks:
+					_ = lock.Refresh(renewing, ttl, nil) // Release reports a lock that has lapsed.
+				case <-renewing.Done():
+					return
+				}
+			}
+		}()
+		return lock, nil
+	}
+}}
 
 // rueidisLock pipelines by itself, and is woken by the server rather than by a timer.
 var rueidisLock = library{"rueidislock", peer, 1, func(t *trial, _ int) locker {

@@ -29,6 +29,12 @@ var (
 	leaseHeap       = &metric{name: "heap per lease", unit: " B"}
 	leaseCPU        = &metric{name: "Redis CPU per lease", unit: " µs/s"}
 
+	serverLoad     = &metric{name: "Redis CPU", unit: "% of a core"}
+	clientLoad     = &metric{name: "CPU of all clients", unit: "% of a core"}
+	peakGoroutines = &metric{name: "most goroutines"}
+	outageCPU      = &metric{name: "client CPU", unit: " s"}
+	recoveryTime   = &metric{name: "time until all are served", unit: " ms"}
+
 	handOver = &metric{name: "time per hand-over", unit: " µs"}
 	idleCPU  = &metric{name: "CPU of client and Redis", unit: "% of a core"}
 
@@ -38,9 +44,12 @@ var (
 	// metrics is the order in which figures are reported.
 	metrics = []*metric{
 		handOver, throughput, p99Wait, fairness, meanHold, serverCPU, clientCPU, roundTrips,
-		leaseCPU, leasesLost, leaseGoroutines, leaseHeap, idleCPU, runTime, peakMemory,
+		leaseCPU, leasesLost, leaseGoroutines, leaseHeap, serverLoad, clientLoad, idleCPU,
+		peakGoroutines, outageCPU, recoveryTime, runTime, peakMemory,
 	}
 )
+
+const mebibyte = 1 << 20
 
 // A sample is what one trial measured.
 type sample map[*metric]float64

@@ -6,6 +6,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/redistest"
@@ -38,6 +39,10 @@ type network struct {
 	writes   atomic.Int64
 	inFlight chan packet // in order of due time, as the delay is constant
 	closed   chan struct{}
+
+	mu    sync.Mutex
+	down  bool
+	conns []net.Conn // all that were dialled since the last outage
 }
 
 type packet struct {
@@ -74,6 +79,9 @@ func (n *network) deliver(clock alarm) {
 }
 
 func (n *network) dial(ctx context.Context, _, addr string) (net.Conn, error) {
+	if n.isDown() {
+		return nil, errRefused
+	}
 	if direct, ok := n.routes[addr]; ok {
 		addr = direct
 	}
@@ -81,7 +89,34 @@ func (n *network) dial(ctx context.Context, _, addr string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.down {
+		_ = c.Close()
+		return nil, errRefused
+	}
+	n.conns = append(n.conns, c)
 	return &conn{c.(*net.TCPConn), n}, nil //nolint:forcetypeassert // dialled as TCP
+}
+
+var errRefused = &net.OpError{Op: "dial", Net: "tcp", Err: syscall.ECONNREFUSED}
+
+// setDown begins or ends an outage, in which connections are closed and new ones refused.
+func (n *network) setDown(down bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.down = down; down {
+		for _, c := range n.conns {
+			_ = c.Close()
+		}
+		n.conns = nil
+	}
+}
+
+func (n *network) isDown() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.down
 }
 
 // expose returns an address at which another process finds server at the network's distance. That

@@ -2,12 +2,13 @@ package main
 
 import (
 	"fmt"
+	"log"
 	"slices"
 	"strings"
 )
 
-// verdictTable has a line for each measure that has a target, with a cell for each distance.
-func verdictTable(all []*contest) string {
+// comparisonTable has a line for each measure that matters in a row, with a cell for each distance.
+func comparisonTable(all []*contest) string {
 	type lineKey struct{ title, measure string }
 	var order []lineKey
 	cells := map[lineKey]map[distance]string{}
@@ -38,6 +39,17 @@ func verdictTable(all []*contest) string {
 		above = key.title
 	}
 	return table
+}
+
+// logMisses reports the targets that were missed. They are for maintainers, and are not published.
+func logMisses(all []*contest) {
+	for _, c := range all {
+		for _, t := range c.targets {
+			if v := c.judge(t); !v.met {
+				log.Printf("missed: %s, %s: %s, and the target is %s", c.id(), t.measure(), t.describe(v), t.demand())
+			}
+		}
+	}
 }
 
 // figureTable has a line for each entrant, with all that it measured.

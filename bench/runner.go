@@ -22,8 +22,10 @@ type contest struct {
 
 func contests() (all []*contest) {
 	for _, r := range rows {
-		all = append(all, &contest{row: r, distance: loopback, targets: r.near})
-		if !r.loopbackOnly {
+		if r.near != nil {
+			all = append(all, &contest{row: r, distance: loopback, targets: r.near})
+		}
+		if r.far != nil {
 			all = append(all, &contest{row: r, distance: remote, targets: r.far})
 		}
 	}
@@ -74,8 +76,8 @@ func (r *runner) run(ctx context.Context, all []*contest) {
 func (r *runner) compare(ctx context.Context, at *site, c *contest) error {
 	c.samples = map[string][]sample{}
 	rounds := r.rounds
-	if c.oneRound {
-		rounds = 1
+	if c.maxRounds > 0 {
+		rounds = min(rounds, c.maxRounds)
 	}
 	for round := range rounds {
 		for i := range c.entrants {
@@ -118,6 +120,16 @@ type trial struct {
 	network  *network
 	profiler *profiler // nil unless the trial is profiled
 }
+
+// onCache returns the trial, moved to the site's server that may evict.
+func (t *trial) onCache() *trial {
+	moved := *t
+	moved.site = t.site.cache
+	return &moved
+}
+
+// flush removes what earlier entrants left.
+func (t *trial) flush() { t.site.flush(t.ctx, t.scope) }
 
 // connect returns the go-redis clients for one locker. A pool size of 0 is go-redis's default.
 func (t *trial) connect(poolSize int) (clients []redis.UniversalClient) {
@@ -167,6 +179,9 @@ func (t *trial) idle(d time.Duration) {
 		t.must(context.Cause(t.ctx))
 	}
 }
+
+// load gives a processor time as a percentage of one core.
+func (u usage) load(cpu time.Duration) float64 { return 100 * float64(cpu) / float64(u.elapsed) }
 
 // per divides the usage among n acquisitions.
 func (u usage) per(n int) sample {

@@ -13,6 +13,8 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/shirou/gopsutil/v4/cpu"
 	"github.com/shirou/gopsutil/v4/mem"
+
+	"github.com/holdfast/holdfast/internal/redistest"
 )
 
 // describeSetup returns, as a Markdown list, what a reader needs to know to interpret the figures.
@@ -24,11 +26,11 @@ func describeSetup(ctx context.Context, set settings) (text string) {
 		text = fmt.Sprintf(`- Hardware: %s, shared by clients and servers.
 - Software: %s on %s/%s, server %s, %s.
 - Round trip (median PING, otherwise idle): %v on loopback; %v for "%v", and %v for the command, which goes through a proxy.
-- Rounds: %d, interleaved, of %v for each entrant; twice that with a hold. Leases are held once, for %v.
+- Rounds: up to %d, interleaved, of %v for each entrant; twice that with a hold. Clients that only hold or wait are watched once, for %v.
 - On one name, a holder spins for %v and then sleeps for %v.
 `,
 			hardware(s),
-			runtime.Version(), runtime.GOOS, runtime.GOARCH, cmp.Or(server.Info("valkey_version"), server.Info("redis_version")), clientVersions(),
+			runtime.Version(), runtime.GOOS, runtime.GOARCH, serverVersion(server), clientVersions(),
 			ping(ctx, s, near, server.Addr()), ping(ctx, s, far, server.Addr()), remote, ping(ctx, s, near, far.expose(s, server)),
 			set.rounds, set.roundTime, set.holdTime,
 			hold, think)
@@ -44,6 +46,10 @@ func hardware(s *scope) string {
 		model = cmp.Or(processors[0].ModelName, model)
 	}
 	return fmt.Sprintf("%d cores of %s, %s", runtime.NumCPU(), model, humanize.IBytes(memory.Total))
+}
+
+func serverVersion(server *redistest.Server) string {
+	return cmp.Or(server.Info("valkey_version"), server.Info("redis_version"))
 }
 
 func clientVersions() string {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -14,11 +15,12 @@ import (
 type topology int
 
 const (
-	single   topology = iota
-	sentinel          // a primary, two replicas and three sentinels
-	cluster           // three shards, each a primary and two replicas
-	quorum            // three independent servers
-	crowded           // one server, full of keys
+	single     topology = iota
+	replicated          // a primary and two replicas, each at the remote distance from it
+	sentinel            // a primary, two replicas and three sentinels
+	cluster             // three shards, each a primary and two replicas
+	quorum              // three independent servers
+	crowded             // one server, full of keys
 )
 
 // A site is a running deployment.
@@ -27,6 +29,8 @@ type site struct {
 	admins    []*redis.Client          // one for each primary
 	entrances []redis.UniversalOptions // one for each go-redis client that a locker needs
 	routes    map[string]string        // from advertised addresses, which are proxies, to real ones
+
+	cache *site // beside a single server: another, with volatile-lru and room to spare
 }
 
 func (top topology) start(ctx context.Context, s *scope) *site {
@@ -34,6 +38,13 @@ func (top topology) start(ctx context.Context, s *scope) *site {
 	switch top {
 	case single:
 		at.addServer(s)
+		at.cache = new(site)
+		at.cache.addServer(s, "--maxmemory", "1gb", "--maxmemory-policy", "volatile-lru")
+	case replicated:
+		at.addServer(s)
+		for range 2 {
+			redistest.StartReplica(s, at.primaries[0]).Link.Delay(time.Duration(remote) / 2)
+		}
 	case crowded:
 		at.addServer(s)
 		populate(ctx, s, at.primaries[0])
@@ -52,29 +63,39 @@ func (top topology) start(ctx context.Context, s *scope) *site {
 		}
 		at.entrances = []redis.UniversalOptions{{Addrs: group.Addrs()}}
 	}
-	for _, primary := range at.primaries {
-		at.admins = append(at.admins, primary.Client())
-	}
 	return at
 }
 
-func (at *site) addServer(s *scope) {
-	server := redistest.Start(s)
-	at.primaries = append(at.primaries, server)
+func (at *site) addPrimary(server *redistest.Server) {
+	at.primaries, at.admins = append(at.primaries, server), append(at.admins, server.Client())
+}
+
+func (at *site) addServer(s *scope, args ...string) {
+	server := redistest.Start(s, args...)
+	at.addPrimary(server)
 	at.entrances = append(at.entrances, redis.UniversalOptions{Addrs: []string{server.Addr()}})
 }
 
 func (at *site) addShard(shard *redistest.Shard) {
-	at.primaries = append(at.primaries, shard.Primary().Server)
+	at.addPrimary(shard.Primary().Server)
 	for _, node := range shard.Nodes {
 		at.routes[node.Front.Addr()] = node.Addr()
 	}
 }
 
-// flush removes what earlier entrants left, the server's table of tracked keys included.
-func (at *site) flush() {
-	for _, primary := range at.primaries {
-		primary.Do("flushall")
+// flush removes every key but holdfast's counters. Their loss, as by FLUSHALL, would start a grace.
+func (at *site) flush(ctx context.Context, s *scope) {
+	for _, admin := range at.admins {
+		keys, err := admin.Keys(ctx, "*").Result()
+		s.must(err)
+		pipe := admin.Pipeline()
+		for _, key := range keys {
+			if !strings.HasPrefix(key, "holdfast:fence") {
+				pipe.Del(ctx, key)
+			}
+		}
+		_, err = pipe.Exec(ctx)
+		s.must(err)
 	}
 }
 

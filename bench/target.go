@@ -27,20 +27,24 @@ func (t target) measure() string {
 	return t.metric.name
 }
 
-// describe gives the subject's figure, beside its rival's if it has one, and the bound if it is missed.
+// describe gives the subject's figure, beside its rival's if it has one.
 func (t target) describe(v verdict) string {
-	text, bound := "**"+t.metric.format(v.value)+"**", fmt.Sprintf("%g%s", t.bound, t.metric.unit)
+	if t.against == "" {
+		return "**" + t.metric.format(v.value) + "**"
+	}
+	return fmt.Sprintf("**%sx** (%s; %s: %s)", figure(v.ratio()), t.metric.format(v.value), v.rival, t.metric.format(v.rivalValue))
+}
+
+// demand gives the bound in words.
+func (t target) demand() string {
+	bound := t.metric.format(t.bound)
 	if t.against != "" {
-		text = fmt.Sprintf("**%sx** (%s; %s: %s)", figure(v.ratio()), t.metric.format(v.value), v.rival, t.metric.format(v.rivalValue))
 		bound = figure(t.bound) + "x"
 	}
-	switch {
-	case v.met:
-		return text
-	case t.metric.moreIsBetter:
-		return text + ", misses ≥ " + bound
+	if t.metric.moreIsBetter {
+		return "at least " + bound
 	}
-	return text + ", misses ≤ " + bound
+	return "at most " + bound
 }
 
 // reaches reports whether value is at least as good as bound.

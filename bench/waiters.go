@@ -47,17 +47,17 @@ func (w crowd) handOvers(t *trial) sample {
 func (w crowd) idling(t *trial) sample {
 	var turns atomic.Int64
 	_, disperse := w.gather(t, &turns)
-	used := t.measure(func() { t.idle(5 * t.roundTime) }) // waiters check in seldom
+	used := t.measure(func() { t.idle(t.holdTime) })
 	t.must(disperse())
 	if turns.Load() > 0 {
 		t.Fatalf("exclusion is broken: a waiter got a held lock")
 	}
-	return sample{idleCPU: 100 * float64(used.clientCPU+used.serverCPU) / float64(used.elapsed)}
+	return sample{idleCPU: used.load(used.clientCPU + used.serverCPU)}
 }
 
 // gather returns once the whole crowd waits behind the gate, which is another client's lease.
 func (w crowd) gather(t *trial, turns *atomic.Int64) (gate *holdfast.Lease, disperse func() error) {
-	t.site.flush()
+	t.flush()
 	keeper, client := openHoldfast(t), openHoldfast(t)
 	gate, err := keeper.Mutex(crowdedName).Acquire(t.ctx)
 	t.must(err)
