@@ -115,14 +115,14 @@ func runFaults() error {
 	for _, row := range cells {
 		fmt.Print(line(row...))
 	}
-	return errors.Join(append(errs, catch(func(s *scope) {
+	return errors.Join(errors.Join(errs...), catch(func(s *scope) {
 		fmt.Printf(`
 - A job takes the lock and runs for %v, unless its library tells it to stop. After the fault, another client tries for the lock every %v.
 - Each library has its default options. bsm/redislock has no default TTL, and is given %v. It and redsync renew only when their caller does, which this job does not.
 - The replica is promoted %v after its primary hangs.
 - Software: server %s, %s.
 `, jobTime, tryEvery, ttl, failoverTime, serverVersion(redistest.Start(s)), clientVersions())
-	}))...)
+	}))
 }
 
 // endure runs a job through a fault, and says in a few words what happened.

@@ -2,7 +2,6 @@ package kinds_test
 
 import (
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -77,7 +76,7 @@ func deployments() map[string]func(*testing.T) deployment {
 			if profile.Policy != "" {
 				service.Server.Do("config", "set", "maxmemory", cacheSize)
 			}
-			silent := slices.ContainsFunc(profile.HiddenInfo, func(line string) bool { return strings.HasPrefix("maxmemory_policy:", line) })
+			silent := slices.Contains(profile.HiddenInfo, "maxmemory")
 			connect := dialer(redis.Options{Addr: service.Addr()})
 			return deployment{connect: connect, rdb: service.Server.Client(), mayEvict: profile.Policy != "" || silent}
 		}
