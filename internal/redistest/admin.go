@@ -17,6 +17,9 @@ func (s *Server) Do(args ...any) any {
 	return reply
 }
 
+// Try runs a command that may fail.
+func (s *Server) Try(args ...any) error { return s.try(args...).Err() }
+
 // Info returns one field of INFO, or "" if the server does not give it.
 func (s *Server) Info(field string) string {
 	text, _ := s.try("info", "all").Text()

@@ -15,26 +15,33 @@ const (
 	slotCount  = 16384
 )
 
-// A Cluster is three shards, each a primary with two replicas.
+// A Cluster is three shards, each a primary with its replicas.
 type Cluster struct {
 	t      TB
 	Shards []*Shard
 	Nodes  []*Node // of all shards
 
+	bus    *bus
 	ids    map[*Node]string
 	owners [slotCount]*Shard
 	moving [slotCount]bool
 }
 
-// StartCluster starts a Cluster and waits until it can fail over. args go to
-// every node.
+// StartCluster starts a Cluster with two replicas in each shard. args go to every
+// node.
 func StartCluster(t TB, args ...string) *Cluster {
 	t.Helper()
-	c := &Cluster{t: t, ids: make(map[*Node]string)}
+	return Setup{Replicas: 2, Args: args}.StartCluster(t)
+}
+
+// StartCluster starts a Cluster and waits until it can fail over.
+func (u Setup) StartCluster(t TB) *Cluster {
+	t.Helper()
+	c := &Cluster{t: t, ids: make(map[*Node]string), bus: newBus(t)}
 	for i := range shardCount {
 		shard := &Shard{t: t}
-		for range nodesPerShard {
-			shard.Nodes = append(shard.Nodes, c.addNode(args))
+		for range 1 + u.Replicas {
+			shard.Nodes = append(shard.Nodes, c.addNode(u.Args))
 		}
 		c.Shards = append(c.Shards, shard)
 		from, to := i*slotCount/shardCount, (i+1)*slotCount/shardCount
@@ -81,11 +88,12 @@ cluster-migration-barrier 9
 
 func (c *Cluster) addNode(args []string) *Node {
 	c.t.Helper()
-	node := newNode(c.t)
-	announce := fmt.Sprintf("cluster-announce-port %d\ncluster-announce-bus-port %d\n", node.Front.port, node.port+busOffset)
+	node := newNode(newServer(c.t))
+	announce := fmt.Sprintf("cluster-announce-port %d\ncluster-announce-bus-port %d\n", node.Front.port, node.Front.port+busOffset)
 	node.launch(clusterConfig+announce, args...)
 	c.Nodes = append(c.Nodes, node)
 	c.ids[node] = fmt.Sprint(node.Do("cluster", "myid"))
+	c.bus.relay(c.ids[node], node.Front.port+busOffset, node.port+busOffset)
 	node.Do("cluster", "set-config-epoch", len(c.Nodes))
 	return node
 }
@@ -195,6 +203,17 @@ func (c *Cluster) Failover(shard *Shard) {
 		return replica.isPrimary()
 	})
 	c.AwaitHealthy()
+}
+
+// Isolate closes a node's links to all the other nodes, those of the Cluster bus
+// too, until heal is called. Clients still reach it.
+func (c *Cluster) Isolate(n *Node) (heal func()) {
+	n.Front.Refuse()
+	c.bus.isolate(c.ids[n])
+	return func() {
+		c.bus.isolate("")
+		n.Front.Restore()
+	}
 }
 
 // URL returns the Cluster's redis+cluster:// URL.

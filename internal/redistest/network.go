@@ -3,6 +3,7 @@ package redistest
 import (
 	"context"
 	"net"
+	"slices"
 )
 
 // A Network is one client's way to some servers: a proxy to each. Its faults
@@ -31,6 +32,25 @@ func (n *Network) Add(server *Server) *Proxy {
 	n.routes[server.Addr()] = proxy.Addr()
 	n.proxies = append(n.proxies, proxy)
 	return proxy
+}
+
+// Dial is a go-redis Dialer that goes through the network's proxies.
+func (n *Network) Dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	return n.routes.dial(ctx, network, addr)
+}
+
+// Strand leaves the network with one server, and freezes its links to all the
+// others until heal is called.
+func (n *Network) Strand(with *Server) (heal func()) {
+	others := slices.DeleteFunc(slices.Clone(n.proxies), func(p *Proxy) bool { return p == n.To(with) })
+	for _, proxy := range others {
+		proxy.Freeze()
+	}
+	return func() {
+		for _, proxy := range others {
+			proxy.Thaw()
+		}
+	}
 }
 
 // Proxies returns all of the network's proxies.

@@ -19,6 +19,7 @@ type Proxy struct {
 
 	mu         sync.Mutex // also guards the state of every link
 	listener   net.Listener
+	detour     []*net.TCPAddr // where new connections go in turn, if not to target
 	links      map[*link]struct{}
 	faults     faults
 	thawed     chan struct{} // nil unless frozen
@@ -111,6 +112,27 @@ func (p *Proxy) Blackhole() {
 			l.silent = true
 		}
 	})
+}
+
+// Silence makes the open connections drop all bytes for good, as a NAT that has
+// forgotten them does. New ones work.
+func (p *Proxy) Silence() {
+	p.locked(func() {
+		for l := range p.links {
+			l.silent = true
+		}
+	})
+}
+
+// LeadTo sends new connections to the servers in turn, while the open ones stay
+// where they are. With one server it is an address that moves, and with more it
+// is a balancer. Restore does not undo it.
+func (p *Proxy) LeadTo(servers ...*Server) {
+	var detour []*net.TCPAddr
+	for _, s := range servers {
+		detour = append(detour, &net.TCPAddr{IP: net.ParseIP(loopback), Port: s.port})
+	}
+	p.locked(func() { p.detour = detour })
 }
 
 // Cut closes the open connections. New ones work.
@@ -244,7 +266,14 @@ func (p *Proxy) listen() error {
 }
 
 func (p *Proxy) connect(client net.Conn) {
-	server, err := net.DialTCP("tcp", nil, p.target)
+	target := p.target
+	p.locked(func() {
+		if len(p.detour) > 0 {
+			target = p.detour[0]
+			p.detour = append(p.detour[1:], target)
+		}
+	})
+	server, err := net.DialTCP("tcp", nil, target)
 	if err != nil {
 		_ = client.Close()
 		return

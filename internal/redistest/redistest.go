@@ -19,18 +19,22 @@ type TB interface {
 const (
 	// patience bounds the package's own waits. It is generous because only a
 	// failing test spends it.
-	patience     = 30 * time.Second
-	pollInterval = 5 * time.Millisecond
+	patience        = 30 * time.Second
+	pollInterval    = 5 * time.Millisecond
+	maxPollInterval = 100 * time.Millisecond
 )
 
 // Eventually polls until cond holds, and fails the test if it does not within
 // timeout. what completes the sentence "waiting for".
 func Eventually(t TB, timeout time.Duration, what string, cond func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(timeout); !cond(); time.Sleep(pollInterval) {
-		if time.Now().After(deadline) {
+	for start := time.Now(); !cond(); {
+		waited := time.Since(start)
+		if waited > timeout {
 			t.Fatalf("gave up after %v waiting for %s", timeout, what)
 		}
+		// A long wait polls less often, which leaves the cores to the other tests.
+		time.Sleep(min(max(waited/20, pollInterval), maxPollInterval))
 	}
 }
 

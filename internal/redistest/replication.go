@@ -37,7 +37,7 @@ func (s *Server) feeds(port int) bool {
 	return online && !strings.HasPrefix(offset, "0,")
 }
 
-// A Node is a server under Sentinel or in a Cluster.
+// A Node is a server of a [Shard].
 type Node struct {
 	*Server
 
@@ -47,10 +47,9 @@ type Node struct {
 	Front *Proxy
 }
 
-func newNode(t TB) *Node {
-	t.Helper()
-	s := newServer(t)
-	return &Node{Server: s, Front: NewOpaqueProxy(t, s.Addr())}
+func newNode(s *Server) *Node {
+	s.t.Helper()
+	return &Node{Server: s, Front: NewOpaqueProxy(s.t, s.publicAddr())}
 }
 
 func (n *Node) launch(config string, args ...string) {
@@ -60,13 +59,55 @@ func (n *Node) launch(config string, args ...string) {
 
 func (n *Node) isPrimary() bool { return n.Info("role") == "master" }
 
-// A Shard is a primary and its two replicas, whose roles may change.
+// A Shard is a primary and its replicas, whose roles may change.
 type Shard struct {
 	t     TB
 	Nodes []*Node
 }
 
-const nodesPerShard = 3
+// StartShard starts a primary and its replicas, which nothing fails over.
+func (u Setup) StartShard(t TB) *Shard {
+	t.Helper()
+	s := &Shard{t: t}
+	for i := range 1 + u.Replicas {
+		server, config := u.newServer(t)
+		if i > 0 {
+			config += replicaOf(s.Nodes[0].Front.port)
+		}
+		node := newNode(server)
+		node.launch(config, u.Args...)
+		s.Nodes = append(s.Nodes, node)
+	}
+	s.AwaitReplication()
+	return s
+}
+
+// Promote makes a replica a primary, also after a restart, and tells no other
+// node.
+func (n *Node) Promote() {
+	n.t.Helper()
+	n.Do("replicaof", "no", "one")
+	n.Do("config", "rewrite")
+}
+
+// Follow makes the node a replica of primary, also after a restart.
+func (n *Node) Follow(primary *Node) {
+	n.t.Helper()
+	n.Do("replicaof", loopback, primary.Front.port)
+	n.Do("config", "rewrite")
+}
+
+// HandOver has a primary swap roles with one of its replicas, by FAILOVER, which
+// loses no write.
+func (n *Node) HandOver(to *Node) {
+	n.t.Helper()
+	n.Do("failover", "to", loopback, to.Front.port)
+	Eventually(n.t, patience, "the replica to take over", func() bool {
+		return to.isPrimary() && n.Info("master_failover_state") == "no-failover"
+	})
+	n.Do("config", "rewrite")
+	to.Do("config", "rewrite")
+}
 
 // Primary returns the node that a replica follows, and waits if there is none.
 // After a failover that is the new primary, whatever the old one believes.

@@ -22,34 +22,36 @@ const (
 	sentinelCount = 3
 )
 
-// A Sentinel is a primary, two replicas and the three sentinels that watch them.
+// A Sentinel is a primary, its replicas and the three sentinels that watch them.
 type Sentinel struct {
 	Shard
 	Sentinels []*Server
+
+	setup Setup
 }
 
-// StartSentinel starts a deployment and waits until it can fail over. args go to
-// the primary and the replicas.
+// StartSentinel starts a deployment with two replicas. args go to the primary
+// and the replicas.
 func StartSentinel(t TB, args ...string) *Sentinel {
 	t.Helper()
-	s := &Sentinel{Shard: Shard{t: t}}
-	for i := range nodesPerShard {
-		node, config := newNode(t), ""
-		if i > 0 {
-			config = replicaOf(s.Nodes[0].Front.port)
-		}
-		node.launch(config, args...)
-		s.Nodes = append(s.Nodes, node)
-	}
-	s.AwaitReplication()
+	return Setup{Replicas: 2, Args: args}.StartSentinel(t)
+}
 
-	for range sentinelCount {
-		s.Sentinels = append(s.Sentinels, newServer(t))
+// StartSentinel starts a deployment and waits until it can fail over.
+func (u Setup) StartSentinel(t TB) *Sentinel {
+	t.Helper()
+	s := &Sentinel{Shard: *u.StartShard(t), setup: u}
+	configs := make([]string, sentinelCount)
+	s.Sentinels = make([]*Server, sentinelCount)
+	for i := range s.Sentinels {
+		s.Sentinels[i], configs[i] = u.newServer(t)
 	}
-	for _, sentinel := range s.Sentinels {
-		sentinel.launch(s.configFor(sentinel), "--sentinel")
-		// Redis 6.2 lacks this command, and is only slower for it.
-		sentinel.try("sentinel", "debug", "info-period", 500, "publish-period", 500, "tilt-period", 1000)
+	for i, sentinel := range s.Sentinels {
+		sentinel.launch(configs[i]+s.configFor(sentinel), "--sentinel")
+		if !u.DefaultTimers {
+			// Redis 6.2 lacks this command, and is only slower for it.
+			sentinel.try("sentinel", "debug", "info-period", 500, "publish-period", 500, "tilt-period", 1000)
+		}
 	}
 	s.AwaitHealthy()
 	return s
@@ -73,12 +75,14 @@ func monitor(addr string, quorum int) string {
 func (s *Sentinel) configFor(sentinel *Server) string {
 	id := func(s *Server) string { return fmt.Sprintf("%040d", s.port) }
 	config := monitor(s.Nodes[0].Front.Addr(), sentinelCount/2+1) +
-		fmt.Sprintf("sentinel myid %s\n", id(sentinel)) +
-		fmt.Sprintf("sentinel down-after-milliseconds %s %d\n", MasterName, FailureTimeout.Milliseconds()) +
-		fmt.Sprintf("sentinel failover-timeout %s %d\n", MasterName, 2*FailureTimeout.Milliseconds())
+		fmt.Sprintf("sentinel myid %s\n", id(sentinel))
+	if !s.setup.DefaultTimers {
+		config += fmt.Sprintf("sentinel down-after-milliseconds %s %d\n", MasterName, FailureTimeout.Milliseconds()) +
+			fmt.Sprintf("sentinel failover-timeout %s %d\n", MasterName, 2*FailureTimeout.Milliseconds())
+	}
 	for _, peer := range s.Sentinels {
 		if peer != sentinel {
-			config += fmt.Sprintf("sentinel known-sentinel %s %s %d %s\n", MasterName, loopback, peer.port, id(peer))
+			config += fmt.Sprintf("sentinel known-sentinel %s %s %s\n", MasterName, strings.Replace(peer.publicAddr(), ":", " ", 1), id(peer))
 		}
 	}
 	return config
@@ -115,6 +119,27 @@ func (s *Sentinel) isKnownTo(sentinel *Server, primary *Node) bool {
 	})
 }
 
+// Failover runs SENTINEL FAILOVER on old, and returns the replica as soon as it
+// is promoted. The old primary goes on taking writes for some seconds.
+func (s *Sentinel) Failover(old *Node) *Node {
+	s.t.Helper()
+	Eventually(s.t, patience, "a sentinel to begin a failover", func() bool {
+		return s.Sentinels[0].Try("sentinel", "failover", MasterName) == nil
+	})
+	return s.AwaitPromotion(old)
+}
+
+// AwaitNamed waits until the sentinels that are up send clients to primary.
+func (s *Sentinel) AwaitNamed(primary *Node) {
+	s.t.Helper()
+	Eventually(s.t, patience, "the sentinels to name the new primary", func() bool {
+		return !slices.ContainsFunc(s.Sentinels, func(sentinel *Server) bool {
+			addr, _ := sentinel.try("sentinel", "get-master-addr-by-name", MasterName).StringSlice()
+			return sentinel.Up() && strings.Join(addr, ":") != primary.Front.Addr()
+		})
+	})
+}
+
 // valueOf finds a field in a list of alternating names and values.
 func valueOf(fields []any, name string) string {
 	if i := slices.Index(fields, any(name)); i >= 0 {
@@ -127,7 +152,7 @@ func valueOf(fields []any, name string) string {
 func (s *Sentinel) Addrs() []string {
 	var addrs []string
 	for _, sentinel := range s.Sentinels {
-		addrs = append(addrs, sentinel.Addr())
+		addrs = append(addrs, sentinel.publicAddr())
 	}
 	return addrs
 }
@@ -144,7 +169,11 @@ func (s *Sentinel) Client() *redis.Client { return s.client(directRoutes(s.Nodes
 func (s *Sentinel) ClientVia(network *Network) *redis.Client { return s.client(network.routes) }
 
 func (s *Sentinel) client(r routes) *redis.Client {
+	dial := r.dial
+	if s.setup.CA != nil {
+		dial = s.setup.CA.dialer().DialContext
+	}
 	return closeLater(s.t, redis.NewFailoverClient(&redis.FailoverOptions{
-		MasterName: MasterName, SentinelAddrs: s.Addrs(), Dialer: r.dial,
+		MasterName: MasterName, SentinelAddrs: s.Addrs(), Dialer: dial,
 	}))
 }

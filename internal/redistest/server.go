@@ -20,8 +20,12 @@ import (
 // Addr, URL and Client are safe for concurrent use; the other methods are not.
 type Server struct {
 	endpoint
-	dir  string
-	args []string
+	dir         string
+	program     string
+	args        []string
+	env         []string // on top of the test's own
+	tlsAddr     string   // where it speaks TLS, if it is part of a deployment that does
+	loadsSlowly bool
 
 	process *os.Process
 	exited  chan struct{}
@@ -39,7 +43,7 @@ func Start(t TB, args ...string) *Server {
 
 func newServer(t TB) *Server {
 	t.Helper()
-	s := &Server{endpoint: newEndpoint(t), dir: t.TempDir()}
+	s := &Server{endpoint: newEndpoint(t), dir: t.TempDir(), program: cmp.Or(os.Getenv("HOLDFAST_TEST_SERVER"), "redis-server")}
 	t.Cleanup(s.Kill)
 	return s
 }
@@ -101,6 +105,12 @@ func (s *Server) Restart() {
 	s.Start()
 }
 
+// DiscardDump removes what the server has saved, so that it next starts empty.
+func (s *Server) DiscardDump() {
+	s.t.Helper()
+	must(s.t, os.RemoveAll(filepath.Join(s.dir, "dump.rdb")))
+}
+
 // Pause freezes the process. Its connections stay open and its clock runs on.
 func (s *Server) Pause() {
 	s.t.Helper()
@@ -134,7 +144,11 @@ func (s *Server) spawn() error {
 	}
 	defer log.Close()
 
-	cmd := exec.Command(cmp.Or(os.Getenv("HOLDFAST_TEST_SERVER"), "redis-server"), s.args...) //nolint:gosec // The tester chooses the server.
+	cmd := exec.Command(s.program, s.args...)
+	if s.loadsSlowly {
+		cmd.Args = append(cmd.Args, slowLoadArgs...)
+	}
+	cmd.Env = append(os.Environ(), s.env...)
 	cmd.Stdout, cmd.Stderr = log, log
 	dieWithParent(cmd)
 
@@ -166,8 +180,8 @@ func (s *Server) running() bool {
 	}
 }
 
-// answers reports whether the server has loaded its data. Any other error, such
-// as a demand for a password, counts as an answer.
+// answers reports whether the server has loaded its data, or is meant to be slow
+// about it. Any other error, such as a demand for a password, counts as an answer.
 func (s *Server) answers() bool {
 	conn, err := net.Dial("tcp", s.Addr())
 	if err != nil {
@@ -177,5 +191,5 @@ func (s *Server) answers() bool {
 	_ = conn.SetDeadline(time.Now().Add(time.Second))
 	_, _ = io.WriteString(conn, "PING\r\n") // the read reports a failure
 	reply, err := bufio.NewReader(conn).ReadString('\n')
-	return err == nil && !strings.HasPrefix(reply, "-LOADING")
+	return err == nil && (s.loadsSlowly || !strings.HasPrefix(reply, "-LOADING"))
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
@@ -58,6 +59,15 @@ func (ca *CA) Listen() (addr string, args []string) {
 		"--tls-cert-file", certFile,
 		"--tls-key-file", keyFile,
 	}
+}
+
+// dialer trusts the authority, and presents no certificate.
+func (ca *CA) dialer() *tls.Dialer {
+	roots := x509.NewCertPool()
+	text, err := os.ReadFile(ca.File)
+	must(ca.t, err)
+	roots.AppendCertsFromPEM(text)
+	return &tls.Dialer{Config: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}}
 }
 
 func (ca *CA) sign(cert *x509.Certificate, key *ecdsa.PrivateKey) (path string) {
