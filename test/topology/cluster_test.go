@@ -179,11 +179,11 @@ func TestPlannedClusterFailoverKeepsHoldersAndWaiters(t *testing.T) {
 	finish(t, contests...)
 }
 
-func TestClusterPrimaryWithoutItsReplicasGrantsNothing(t *testing.T) {
+func TestClusterPrimaryWithoutItsReplicasRefusesAClientThatDemandsAnAck(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t)
 	names, primary := spread(cluster, "job"), cluster.Shards[0].Primary()
-	c := connect(t, cluster.Client(), longTTL)
+	c := connect(t, cluster.Client(), longTTL, oneAck)
 
 	primary.Front.Freeze()
 	wantRefusal(t, c.Mutex(names[0]), holdfast.ErrUnavailable)
@@ -193,7 +193,7 @@ func TestClusterPrimaryWithoutItsReplicasGrantsNothing(t *testing.T) {
 	primary.Front.Refuse()
 	awaitReplicaCount(t, primary.Server, 0)
 	wantRefusal(t, c.Mutex(names[0]), holdfast.ErrUnavailable)
-	wantRefusal(t, unchecked(t, cluster.Client()).Mutex(names[0]), holdfast.ErrUnavailable)
+	wantRefusal(t, unchecked(t, cluster.Client(), oneAck).Mutex(names[0]), holdfast.ErrUnavailable)
 
 	primary.Front.Restore()
 	cycle(t, c.Mutex(names[0]))

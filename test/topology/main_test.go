@@ -26,7 +26,14 @@ const (
 	moment = time.Second
 )
 
-// longTTL outlasts any failover, and the test too.
+// noGrace spares each test the 10 s for which a new server grants nothing. A test
+// in which a server loses a lock sets a grace that covers its TTL.
+var noGrace = holdfast.WithRestartGrace(0)
+
+// oneAck makes a client stop when its replicas do. By default it would go on without them.
+var oneAck = holdfast.WithReplicaAcks(1)
+
+// longTTL outlasts the test.
 var longTTL = holdfast.WithTTL(5 * time.Minute)
 
 func TestMain(m *testing.M) {
@@ -71,7 +78,7 @@ func wantError(t *testing.T, err, want error) {
 // unchecked returns a client that has not spoken to its server yet.
 func unchecked(t *testing.T, rdb redis.UniversalClient, opts ...holdfast.Option) *holdfast.Client {
 	t.Helper()
-	return closeLater(t, holdfast.New(rdb, opts...))
+	return closeLater(t, holdfast.New(rdb, append([]holdfast.Option{noGrace}, opts...)...))
 }
 
 // connect returns a client that is ready to lock.

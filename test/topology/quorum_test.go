@@ -26,9 +26,6 @@ func startQuorum(t *testing.T, size int) *quorum {
 		q.servers = append(q.servers, server)
 		q.proxies = append(q.proxies, redistest.NewProxy(t, server.Addr()))
 	}
-	for _, server := range q.servers {
-		connect(t, server.Client()) // so that every one of them is past its restart grace
-	}
 	return q
 }
 
@@ -38,7 +35,7 @@ func (q *quorum) connect(opts ...holdfast.Option) *holdfast.Client {
 	for _, proxy := range q.proxies {
 		nodes = append(nodes, proxy.Client())
 	}
-	c, err := holdfast.NewQuorum(nodes, opts...)
+	c, err := holdfast.NewQuorum(nodes, append([]holdfast.Option{noGrace}, opts...)...)
 	check(q.t, err)
 	check(q.t, closeLater(q.t, c).Check(patiently(q.t)))
 	return c
@@ -122,9 +119,9 @@ func TestQuorumFencesRiseAcrossChangingMajorities(t *testing.T) {
 func TestQuorumNeverHasTwoHoldersThroughARollingRestart(t *testing.T) {
 	t.Parallel()
 	const ttl = 2 * time.Second
-	q := startQuorum(t, 3)
-	held := acquire(t, q.connect(holdfast.WithTTL(ttl)).Mutex("job"))
-	rival := q.connect(holdfast.WithTTL(ttl)).Mutex("job")
+	q, grace := startQuorum(t, 3), holdfast.WithRestartGrace(ttl)
+	held := acquire(t, q.connect(holdfast.WithTTL(ttl), grace).Mutex("job"))
+	rival := q.connect(holdfast.WithTTL(ttl), grace).Mutex("job")
 
 	for _, server := range q.servers {
 		server.Restart()
@@ -171,7 +168,7 @@ func TestQuorumRefusesOneServerNamedTwice(t *testing.T) {
 	wantError(t, err, holdfast.ErrInvalid)
 
 	// Under two addresses, it can be told only by asking it.
-	c, err := holdfast.NewQuorum([]redis.UniversalClient{twice.Client(), q.proxies[0].Client(), other.Client()})
+	c, err := holdfast.NewQuorum([]redis.UniversalClient{twice.Client(), q.proxies[0].Client(), other.Client()}, noGrace)
 	check(t, err)
 	other.Kill()
 	wantRefusal(t, closeLater(t, c).Mutex("job"), holdfast.ErrUnsafeServer)

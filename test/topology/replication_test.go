@@ -33,7 +33,7 @@ func awaitReplicaCount(t *testing.T, primary *redistest.Server, n int) {
 
 func TestUnreplicatedGrantIsRolledBack(t *testing.T) {
 	primary, replicas := replicated(t, 1)
-	c := connect(t, primary.Client(), longTTL)
+	c := connect(t, primary.Client(), longTTL, oneAck)
 	replicas[0].Link.Freeze()
 	for name, lock := range kinds {
 		wantRefusal(t, lock(c, name), holdfast.ErrUnavailable)
@@ -45,7 +45,7 @@ func TestGrantSurvivesPromotion(t *testing.T) {
 	primary, replicas := replicated(t, 1)
 	replica := replicas[0]
 	replica.Link.Freeze()
-	w := startWaiter(t, connect(t, primary.Client(), longTTL).Mutex("job"))
+	w := startWaiter(t, connect(t, primary.Client(), longTTL, oneAck).Mutex("job"))
 	w.wantWaiting(moment)
 	replica.Link.Thaw()
 	lease := w.wantLease()
@@ -63,7 +63,7 @@ func TestGrantSurvivesPromotion(t *testing.T) {
 func TestHandOverWaitsForReplicasAndReleaseDoesNot(t *testing.T) {
 	primary, replicas := replicated(t, 1)
 	holder := acquire(t, connect(t, primary.Client()).Mutex("job"))
-	w := enqueue(t, connect(t, primary.Client()), "job")
+	w := enqueue(t, connect(t, primary.Client(), oneAck), "job")
 
 	replicas[0].Link.Freeze()
 	check(t, holder.Release(t.Context()))
@@ -77,7 +77,7 @@ func TestHandOverWaitsForReplicasAndReleaseDoesNot(t *testing.T) {
 func TestResentAcquireWaitsForReplicas(t *testing.T) {
 	primary, replicas := replicated(t, 1)
 	proxy := redistest.NewProxy(t, primary.Addr())
-	c := connect(t, proxy.Client())
+	c := connect(t, proxy.Client(), oneAck)
 	cycle(t, c.Mutex("job"))
 
 	replicas[0].Link.Freeze()
@@ -90,7 +90,7 @@ func TestResentAcquireWaitsForReplicas(t *testing.T) {
 
 func TestUnreplicatedRenewalsDoNotCount(t *testing.T) {
 	primary, replicas := replicated(t, 1)
-	lease := acquire(t, connect(t, primary.Client()).Mutex("job", holdfast.WithTTL(2*time.Second)))
+	lease := acquire(t, connect(t, primary.Client(), oneAck).Mutex("job", holdfast.WithTTL(2*time.Second)))
 
 	replicas[0].Link.Freeze()
 	replicas[0].AwaitGone("job")
@@ -102,7 +102,7 @@ func TestUnreplicatedRenewalsDoNotCount(t *testing.T) {
 
 func TestUnreplicatedCommitIsReportedAsUnknown(t *testing.T) {
 	primary, replicas := replicated(t, 1)
-	lease := acquire(t, connect(t, primary.Client(), longTTL).Mutex("job"))
+	lease := acquire(t, connect(t, primary.Client(), longTTL, oneAck).Mutex("job"))
 	replicas[0].Link.Freeze()
 	wantError(t, lease.Commit(t.Context(), func(pipe redis.Pipeliner) error {
 		return pipe.Incr(t.Context(), "runs").Err()
@@ -129,9 +129,9 @@ func TestOneWaitServesABatch(t *testing.T) {
 	}
 }
 
-func TestGrantNeedsAMajorityOfFiveNodes(t *testing.T) {
+func TestGrantNeedsAsManyAcksAsTheClientDemands(t *testing.T) {
 	primary, replicas := replicated(t, 4)
-	lock := connect(t, primary.Client()).Mutex("job")
+	lock := connect(t, primary.Client(), holdfast.WithReplicaAcks(2)).Mutex("job")
 	replicas[0].Link.Freeze()
 	replicas[1].Link.Freeze()
 	cycle(t, lock)
@@ -139,32 +139,22 @@ func TestGrantNeedsAMajorityOfFiveNodes(t *testing.T) {
 	wantRefusal(t, lock, holdfast.ErrUnavailable)
 }
 
-func TestPrimaryThatLostBothReplicasGrantsNothing(t *testing.T) {
+func TestClientThatDemandsAnAckWaitsForAReplica(t *testing.T) {
 	primary, replicas := replicated(t, 2)
-	c := connect(t, primary.Client())
+	c := connect(t, primary.Client(), oneAck)
 	for _, replica := range replicas {
 		replica.Link.Refuse()
 	}
 	awaitReplicaCount(t, primary, 0)
 
 	wantRefusal(t, c.Mutex("job"), holdfast.ErrUnavailable)
-	wantRefusal(t, unchecked(t, primary.Client()).Mutex("job"), holdfast.ErrUnavailable)
+	wantRefusal(t, unchecked(t, primary.Client(), oneAck).Mutex("job"), holdfast.ErrUnavailable)
 	cycle(t, connect(t, primary.Client(), holdfast.WithReplicaAcks(0)).Mutex("waived"))
 
 	w := startWaiter(t, c.Mutex("job"))
 	w.wantWaiting(moment)
 	replicas[0].Link.Restore()
 	w.wantLease()
-}
-
-func TestPrimaryThatLostItsOnlyReplicaGoesOn(t *testing.T) {
-	primary, replicas := replicated(t, 1)
-	lenient, strict := connect(t, primary.Client()), connect(t, primary.Client(), holdfast.WithReplicaAcks(1))
-	replicas[0].Kill()
-	awaitReplicaCount(t, primary, 0)
-
-	cycle(t, lenient.Mutex("job"))
-	wantRefusal(t, strict.Mutex("job"), holdfast.ErrUnavailable)
 }
 
 func TestReplicaIsRefused(t *testing.T) {

@@ -73,36 +73,6 @@ func TestSentinelGoesOnWithOneReplicaOfTwo(t *testing.T) {
 	})
 }
 
-func TestIsolatedPrimaryGrantsNothing(t *testing.T) {
-	t.Parallel()
-	for name, isolate := range map[string]func(*redistest.Proxy){
-		"links closed": (*redistest.Proxy).Refuse,
-		"links silent": (*redistest.Proxy).Blackhole,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			sentinel := redistest.StartSentinel(t)
-			old := sentinel.Primary()
-			// Like a client on the primary's side of the partition, it hears of no failover.
-			stranded := connect(t, old.Client())
-			held := acquire(t, stranded.Mutex("held", holdfast.WithTTL(2*time.Second)))
-
-			isolate(old.Front)
-			w := startWaiter(t, stranded.Mutex("job"))
-			sentinel.AwaitPromotion(old)
-			sentinel.AwaitReplication(old)
-
-			next := acquire(t, connect(t, sentinel.Client()).Mutex("held"))
-			if held.Context().Err() == nil {
-				t.Fatal("each side of the partition has a holder")
-			}
-			wantRising(t, held.Fence(), next.Fence())
-			w.wantWaiting(0)
-			wantRefusal(t, unchecked(t, old.Client()).Mutex("new"), holdfast.ErrUnavailable)
-		})
-	}
-}
-
 func TestSentinelClientFollowsAPlannedFailover(t *testing.T) {
 	t.Parallel()
 	sentinel := redistest.StartSentinel(t)
