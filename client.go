@@ -6,18 +6,19 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/holdfast/holdfast/internal/acquire"
+	"github.com/holdfast/holdfast/internal/conn"
 	"github.com/holdfast/holdfast/internal/endpoint"
-	"github.com/holdfast/holdfast/internal/grant"
-	"github.com/holdfast/holdfast/internal/group"
-	"github.com/holdfast/holdfast/internal/keeper"
-	"github.com/holdfast/holdfast/internal/node"
-	"github.com/holdfast/holdfast/internal/queue"
+	"github.com/holdfast/holdfast/internal/lease"
+	"github.com/holdfast/holdfast/internal/safety"
 	"github.com/holdfast/holdfast/internal/script"
-	"github.com/holdfast/holdfast/internal/turns"
+	"github.com/holdfast/holdfast/internal/store"
 )
 
 // How long Close waits for running functions to return, and then for the last releases.
@@ -30,41 +31,44 @@ type Client struct {
 	mutex  *config // config as a mutex without options has it
 	err    error   // why it cannot be used at all
 
-	source  source
-	servers group.Servers
-	queues  []*queue.Queue // one for each server
-	owned   []io.Closer
-	roster  roster
-}
+	stores []*store.Store // one, or those of a quorum
+	source *acquire.Source
+	keeper *lease.Keeper
+	owned  []io.Closer
 
-// A source is where a client's grants come from.
-type source interface {
-	grant.Source
-	Adopt(script.Claim, grant.Request) grant.Grant
+	// open counts the requests and the leases that Close must wait for.
+	open    atomic.Int64
+	closed  atomic.Bool
+	closing chan struct{}
+	idle    func() // closes drained
+	drained chan struct{}
+
+	followers atomic.Int64
+	memos     memos
 }
 
 // New returns a client for one server, a Sentinel group or a Cluster. It does no I/O, and never
 // closes rdb. A fault in its arguments is returned by every use of the client, [Client.Check]
 // included.
 func New(rdb redis.UniversalClient, opts ...Option) *Client {
-	return newClient([]redis.UniversalClient{rdb}, opts)
+	return newClient([]redis.UniversalClient{rdb}, nil, opts)
 }
 
 // NewQuorum returns a client that holds each lock on a majority of three or more independent
-// servers, as in Redlock. It offers [Client.Mutex] and [Client.Multi], without [Lock.Once] or
-// [Lease.Commit], and serves waiters in no particular order.
+// servers, as in Redlock. It offers [Client.Mutex] and [Client.Multi], without [Lock.Once],
+// [Lock.Memo] or [Lease.Commit], and serves waiters in no particular order.
 func NewQuorum(nodes []redis.UniversalClient, opts ...Option) (*Client, error) {
 	if len(nodes) < 3 {
 		return nil, invalid("a quorum of %d servers survives no failure: give it at least 3, or use New", len(nodes))
 	}
-	c := newClient(nodes, opts)
+	c := newClient(nodes, nil, opts)
 	if c.err != nil {
 		return nil, c.err
 	}
 	named := map[string]bool{}
-	for _, server := range c.servers {
+	for _, server := range c.stores {
 		addr := server.Addr()
-		if server.Sharded() {
+		if server.Routed() {
 			return nil, invalid("a Cluster cannot be one server of a quorum")
 		} else if addr != "" && named[addr] {
 			return nil, invalid("the quorum names %s twice", addr)
@@ -110,7 +114,7 @@ func Open(url string, opts ...Option) (*Client, error) {
 	if at.Quorum {
 		c, err = NewQuorum(nodes, opts...)
 	} else {
-		c = New(nodes[0], opts...)
+		c = newClient(nodes, at.Sentinels(), opts)
 		err = c.err
 	}
 	if err != nil {
@@ -120,80 +124,103 @@ func Open(url string, opts ...Option) (*Client, error) {
 	return c, nil
 }
 
-func newClient(nodes []redis.UniversalClient, opts []Option) *Client {
+func newClient(nodes []redis.UniversalClient, sentinels *conn.Sentinels, opts []Option) *Client {
 	host, _ := os.Hostname() // It is only shown.
-	c := &Client{roster: roster{schedule: keeper.NewSchedule(), tenures: map[*tenure]struct{}{}}}
+	c := &Client{keeper: lease.NewKeeper(), closing: make(chan struct{}), drained: make(chan struct{})}
+	c.idle = sync.OnceFunc(func() { close(c.drained) })
 	c.config, c.err = config{
 		terms:  script.Terms{Permits: 1, TTL: defaultTTL, PID: os.Getpid(), Host: host},
-		policy: keeper.Policy{Schedule: c.roster.schedule},
 		wait:   forever,
+		store:  store.Config{Grace: safety.Grace, Sentinels: sentinels},
 		logger: slog.New(slog.DiscardHandler),
 	}.with(onClient, opts)
 	c.mutex = new(*c.config)
 	c.mutex.terms.Kind, c.mutex.terms.Permits = script.Mutex, 1
 
-	settings := c.config.servers
-	settings.Prefix, settings.Replaced = c.config.prefix, c.roster.recheck
 	for _, rdb := range nodes {
-		store, err := node.New(rdb, settings)
+		deployment, err := conn.New(rdb)
 		if err != nil {
 			c.err = err
 			return c
 		}
-		c.servers, c.queues = append(c.servers, store), append(c.queues, queue.New(store))
+		c.stores = append(c.stores, store.New(deployment, c.config.store))
 	}
-	c.roster.probe = c.servers.Probe
-	if c.isQuorum() {
-		c.source = group.NewQuorum(c.queues)
-	} else {
-		c.source = group.NewMulti(c.queues[0], turns.New(c.queues[0]))
-	}
+	c.source = acquire.New(c.stores, c.keeper)
 	return c
 }
 
-func (c *Client) isQuorum() bool { return len(c.servers) > 1 }
+func (c *Client) isQuorum() bool { return len(c.stores) > 1 }
+
+func (c *Client) key(name string) script.Key { return script.NewKey(c.config.store.Prefix, name) }
 
 // ready returns why a call under ctx cannot begin.
 func (c *Client) ready(ctx context.Context) error {
 	switch {
 	case c.err != nil:
 		return c.err
-	case c.roster.closed.Load():
+	case c.closed.Load():
 		return ErrClosed
 	}
 	return ctx.Err()
 }
 
-// Check returns once locking can begin, which on a server that has just started takes up to 2 s
-// (see [WithRestartGrace]). Call it at start-up, to find a wrong address, a wrong password or an
-// unsafe server early.
+// Check returns once locking can begin, which on a server that has just started takes 10 s (see
+// [WithRestartGrace]). Call it at start-up, to find a wrong address, a wrong password or an unsafe
+// server early.
 func (c *Client) Check(ctx context.Context) error {
 	if err := c.ready(ctx); err != nil {
 		return err
 	}
-	return c.explain(ctx, c.servers.Check(ctx, c.config.terms.TTL))
+	return c.explain(ctx, c.source.Check(ctx))
+}
+
+// ForgetReplicas makes each primary forget the replicas and sentinels that are not connected now.
+// Until then holdfast allows for a missing replica's being promoted, which costs some speed. Call it
+// only when those servers are gone for good.
+func (c *Client) ForgetReplicas(ctx context.Context) error {
+	if err := c.ready(ctx); err != nil {
+		return err
+	}
+	return c.explain(ctx, c.source.WriteOff(ctx))
+}
+
+// enter counts a request, and reports false if the client is closed.
+func (c *Client) enter() bool {
+	if c.open.Add(1); c.closed.Load() {
+		c.leave()
+		return false
+	}
+	return true
+}
+
+func (c *Client) leave() {
+	if c.open.Add(-1) == 0 && c.closed.Load() {
+		c.idle()
+	}
 }
 
 // Close ends every wait with [ErrClosed], cancels every lease and releases it. A lock under which
 // a function is running is kept until that returns: Close waits a second for this, and leaves the
 // rest to happen in the background. A detached lease stays held.
 func (c *Client) Close() error {
-	tenures, empty, first := c.roster.close()
-	if !first {
+	if c.open.Add(1); c.closed.Swap(true) || c.source == nil {
+		c.leave()
 		return nil
 	}
-	for _, q := range c.queues {
-		q.Drain()
+	close(c.closing)
+	c.source.Drain()
+	for _, owner := range c.keeper.Owners() {
+		if h, ok := owner.(*holding); ok {
+			h.close()
+		}
 	}
-	for _, t := range tenures {
-		t.close()
-	}
+	c.leave()
 	select {
-	case <-empty:
+	case <-c.drained:
 		return c.shutDown()
 	case <-time.After(closeWait):
 		go func() {
-			<-empty
+			<-c.drained
 			if err := c.shutDown(); err != nil {
 				c.config.logger.Warn("holdfast: closing connections failed", "error", err)
 			}
@@ -205,8 +232,8 @@ func (c *Client) Close() error {
 func (c *Client) shutDown() error {
 	ctx, cancel := context.WithTimeout(context.Background(), closeWait)
 	defer cancel()
-	c.roster.schedule.Close()
-	node.Close(ctx, c.servers)
+	c.keeper.Close()
+	store.Close(ctx, c.stores)
 	return closeAll(c.owned)
 }
 

@@ -177,8 +177,8 @@ func TestResumeRefusesAnotherDeployment(t *testing.T) {
 	is(t, err, holdfast.ErrInvalid, "prefix")
 	_, err = c.Resume(t.Context(), token, holdfast.WithLabel("new"))
 	is(t, err, holdfast.ErrInvalid, "WithLabel")
-	lease, err := c.Resume(t.Context(), token, holdfast.WithTTL(longTTL))
-	if ok(t, err); time.Until(lease.Deadline()) < longTTL/2 {
+	_, err = c.Resume(t.Context(), token, holdfast.WithTTL(longTTL))
+	if ok(t, err); status(t, c, "job").Holders[0].ExpiresIn < longTTL/2 {
 		t.Fatal("the new TTL was not applied")
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/holdfast/holdfast/internal/grant"
+	"github.com/holdfast/holdfast/internal/fault"
 )
 
 // The kinds of error. Match them with [errors.Is]; no error of this package matches two, unless
@@ -14,20 +14,20 @@ import (
 var (
 	// ErrBusy says that others hold the lock. The error is a [*BusyError]. After a wait that
 	// timed out it matches [context.DeadlineExceeded] too.
-	ErrBusy = grant.ErrBusy
+	ErrBusy = fault.ErrBusy
 	// ErrLost says that a lease ended before it was released.
-	ErrLost = grant.ErrLost
+	ErrLost = fault.ErrLost
 	// ErrUnavailable says that Redis could not be used, and wraps the cause.
-	ErrUnavailable = grant.ErrUnavailable
+	ErrUnavailable = fault.ErrUnavailable
 	// ErrUnsafeServer says that the server or client could give a lock two holders, and names
 	// the fix.
-	ErrUnsafeServer = grant.ErrUnsafeServer
+	ErrUnsafeServer = fault.ErrUnsafeServer
 	// ErrDeadlock says that a request would wait for a lease that its own context holds.
-	ErrDeadlock = grant.ErrDeadlock
+	ErrDeadlock = fault.ErrDeadlock
 	// ErrInvalid says that a request can never succeed, and why.
-	ErrInvalid = grant.ErrInvalid
+	ErrInvalid = fault.ErrInvalid
 	// ErrClosed says that the client has been closed.
-	ErrClosed = grant.ErrClosed
+	ErrClosed = fault.ErrClosed
 )
 
 // A BusyError says who is in the way of a request.
@@ -64,25 +64,25 @@ func (e *BusyError) Is(target error) bool {
 	return target == ErrBusy || e.timedOut && target == context.DeadlineExceeded
 }
 
-func invalid(format string, args ...any) error { return grant.Errorf(ErrInvalid, format, args...) }
+func invalid(format string, args ...any) error { return fault.Errorf(ErrInvalid, format, args...) }
 
 // explain turns the error of a call under ctx into what its caller should see.
 func (c *Client) explain(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
-	busy, isBusy := errors.AsType[*grant.Busy](err)
+	busy, isBusy := errors.AsType[*fault.Busy](err)
 	if !isBusy && !errors.Is(err, ErrUnavailable) {
 		return err
 	}
 	ended := ctx.Err()
 	switch {
-	case c.roster.closed.Load():
+	case c.closed.Load():
 		return ErrClosed
 	case errors.Is(ended, context.Canceled):
 		return ended
 	case isBusy:
-		err := &BusyError{Name: strings.TrimPrefix(busy.Key.Lock, c.config.prefix), timedOut: ended != nil}
+		err := &BusyError{Name: strings.TrimPrefix(busy.Key.Lock, c.config.store.Prefix), timedOut: ended != nil}
 		if busy.Holder != nil {
 			err.Holder = newHolder(*busy.Holder)
 		}

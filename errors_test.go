@@ -62,6 +62,20 @@ func TestWaitThatRunsOutSaysWhy(t *testing.T) {
 	is(t, err, context.DeadlineExceeded)
 }
 
+func TestWaitThatIsAlreadyOverIsOneTry(t *testing.T) {
+	lock := connect(t, start(t)).Mutex("job", holdfast.WithWait(-time.Nanosecond))
+	take(t, lock)
+	is(t, lock.Do(t.Context(), nothing), holdfast.ErrBusy)
+}
+
+func TestLeaseThatEndsBeforeItsFunctionIsNoLoss(t *testing.T) {
+	lock := connect(t, start(t)).Mutex("job", holdfast.WithMaxHold(time.Nanosecond))
+	body := func(context.Context) error { t.Error("the body ran"); return nil }
+	is(t, lock.Do(t.Context(), body), holdfast.ErrUnavailable, "before the function could begin")
+	_, err := lock.Once(t.Context(), time.Hour, body)
+	is(t, err, holdfast.ErrUnavailable)
+}
+
 func TestOtherDataIsNeverChanged(t *testing.T) {
 	server := start(t)
 	c := connect(t, server)
@@ -145,7 +159,6 @@ func TestLimits(t *testing.T) {
 		"TTL of 500µs":      c.Mutex("a", holdfast.WithTTL(500*time.Microsecond)),
 		"TTL of 49ms":       c.Mutex("a", holdfast.WithTTL(49*time.Millisecond)),
 		"TTL of 2562047h":   c.Mutex("a", holdfast.WithTTL(math.MaxInt64)),
-		"wait of -1ns":      c.Mutex("a", holdfast.WithWait(-1)),
 		"hold of -1ns":      c.Mutex("a", holdfast.WithMaxHold(-1)),
 		"limit of 0":        c.Semaphore("a", 0),
 		"never fit":         c.Semaphore("a", 2, holdfast.WithPermits(3)),
@@ -161,8 +174,8 @@ func TestLimits(t *testing.T) {
 	}
 	is(t, c.Mutex("a").Do(t.Context(), nil), holdfast.ErrInvalid)
 	is(t, c.Mutex("a").Lead(t.Context(), nil), holdfast.ErrInvalid)
-	if keys := server.Do("dbsize"); keys != int64(0) {
-		t.Fatalf("bad requests left %d keys", keys)
+	if keys := server.Do("dbsize"); keys != int64(1) {
+		t.Fatalf("bad requests left %d keys, counting the counter", keys)
 	}
 
 	for _, lock := range []*holdfast.Lock{
@@ -197,7 +210,11 @@ func failsAtOnce(t *testing.T, url, words string) {
 	c, err := holdfast.Open(url)
 	ok(t, err)
 	ctx := within(t, patience)
-	for _, err := range []error{c.Check(ctx), c.Mutex("job").Do(ctx, nothing), c.Mutex("job").Lead(ctx, nothing)} {
+	errs := []error{c.Check(ctx), c.Mutex("job").Do(ctx, nothing)}
+	if words != "refused" { // A standby waits for a server that is yet to start.
+		errs = append(errs, c.Mutex("job").Lead(ctx, nothing))
+	}
+	for _, err := range errs {
 		is(t, err, holdfast.ErrUnavailable, words)
 		if ctx.Err() != nil || strings.Contains(err.Error(), "hunter2") {
 			t.Fatalf("it waited, or shows the password: %v", err)

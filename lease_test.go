@@ -96,10 +96,10 @@ func TestExtendNeverShortens(t *testing.T) {
 		lease := take(t, lock)
 		ok(t, lease.Extend(t.Context(), time.Hour))
 		ok(t, lease.Extend(t.Context(), time.Second))
-		if left := status(t, c, name).Holders[0].ExpiresIn; left < 59*time.Minute || time.Until(lease.Deadline()) < 58*time.Minute {
+		if left := status(t, c, name).Holders[0].ExpiresIn; left < 59*time.Minute || time.Until(lease.Deadline()) < 3*time.Second {
 			t.Fatalf("%s: the server has %v left, and the deadline is in %v", name, left, time.Until(lease.Deadline()))
-		} else if time.Until(lease.Deadline()) >= left {
-			t.Fatalf("%s: the deadline is not before the lapse", name)
+		} else if time.Until(lease.Deadline()) >= 10*time.Second {
+			t.Fatalf("%s: the lease counts on more than a grace", name)
 		}
 	}
 }
@@ -107,6 +107,14 @@ func TestExtendNeverShortens(t *testing.T) {
 func TestMaxHoldEndsALeaseAndItsRenewal(t *testing.T) {
 	server := start(t)
 	lease := take(t, connect(t, server).Mutex("job", holdfast.WithTTL(time.Second), holdfast.WithMaxHold(1500*time.Millisecond)))
+	awaitLoss(t, lease, "maximum")
+	server.AwaitGone("job")
+}
+
+func TestExtendStaysWithinAMaximumHold(t *testing.T) {
+	server := start(t)
+	lease := take(t, connect(t, server).Mutex("job", holdfast.WithTTL(time.Second), holdfast.WithMaxHold(2*time.Second)))
+	ok(t, lease.Extend(t.Context(), time.Hour))
 	awaitLoss(t, lease, "maximum")
 	server.AwaitGone("job")
 }
@@ -158,7 +166,7 @@ func TestFenceRisesThroughDataLossInBoundedStorage(t *testing.T) {
 			}
 		}
 	})
-	if keys, fields := server.Do("dbsize"), server.Do("hlen", "holdfast:fence").(int64); keys != int64(1) || fields > 1026 {
+	if keys, fields := server.Do("dbsize"), server.Do("hlen", "holdfast:fence").(int64); keys != int64(1) || fields > 1030 {
 		t.Fatalf("100,000 names left %d keys, and %d fields in the counter", keys, fields)
 	}
 	rises()

@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/grant"
+	"github.com/holdfast/holdfast/internal/acquire"
 	"github.com/holdfast/holdfast/internal/script"
 )
 
@@ -20,6 +20,7 @@ type Lock struct {
 	names  []string
 	keys   []script.Key
 	err    error
+	anyOne bool // of the names
 
 	// Room for a single name, which saves two allocations.
 	name [1]string
@@ -70,9 +71,9 @@ func (c *Client) newLock(kind script.Kind, limit int, names []string, opts []Opt
 		return l
 	}
 	if len(names) == 1 {
-		l.keys = append(l.key[:0], script.NewKey(c.config.prefix, names[0]))
+		l.keys = append(l.key[:0], script.NewKey(c.config.store.Prefix, names[0]))
 	} else {
-		l.keys = script.NewKeys(c.config.prefix, names)
+		l.keys = script.NewKeys(c.config.store.Prefix, names)
 	}
 	return l
 }
@@ -116,24 +117,25 @@ func (l *Lock) Acquire(ctx context.Context) (*Lease, error) {
 }
 
 // TryAcquire takes the lock only if it is free and nobody waits for it, and otherwise returns
-// [ErrBusy].
+// [ErrBusy]. Like any request, it waits for the end of a server's grace if ctx allows.
 func (l *Lock) TryAcquire(ctx context.Context) (*Lease, error) { return l.acquire(ctx, 0, false) }
 
 func (l *Lock) acquire(ctx context.Context, wait time.Duration, scoped bool) (*Lease, error) {
-	req := l.request()
-	req.Wait = wait != 0
 	return l.lease(ctx, scoped, func(ctx context.Context, lease *Lease) error {
+		if l.anyOne {
+			return l.acquireAny(ctx, lease, wait)
+		}
 		if nested, err := l.nest(ctx, lease); nested || err != nil {
 			return err
 		}
-		return l.begin(ctx, lease, wait, func(ctx context.Context) (grant.Grant, error) {
-			return l.client.source.Acquire(ctx, req)
+		return lease.begin(ctx, wait, func(ctx context.Context) (grant, error) {
+			return l.client.source.Acquire(ctx, l.request(wait))
 		})
 	})
 }
 
-func (l *Lock) request() grant.Request {
-	return grant.Request{Keys: l.keys, Terms: &l.config.terms, Fixed: l.config.policy.Fixed}
+func (l *Lock) request(wait time.Duration) acquire.Request {
+	return acquire.Request{Keys: l.keys, Terms: &l.config.terms, Wait: wait != 0, Fixed: l.config.policy.Fixed}
 }
 
 // lease makes a lease, has it filled, and tells the observers.

@@ -46,11 +46,11 @@ func (l *Lease) announce(observations []Observation) {
 	for _, o := range observations {
 		o.Granted(l)
 	}
-	l.tenure.mu.Lock()
+	l.holding.mu.Lock()
 	l.observations = observations
 	done := l.done
-	l.tenure.mu.Unlock()
-	if loss := l.tenure.keeper.Loss(); done || loss != nil {
+	l.holding.mu.Unlock()
+	if loss := l.holding.hold.Loss(); done || loss != nil {
 		l.report(loss)
 	}
 }
@@ -63,10 +63,10 @@ func (l *Lease) report(outcome error) {
 	if !errors.Is(outcome, ErrLost) {
 		outcome = nil
 	}
-	l.tenure.mu.Lock()
+	l.holding.mu.Lock()
 	observations := l.observations
 	l.observations = nil
-	l.tenure.mu.Unlock()
+	l.holding.mu.Unlock()
 	for _, o := range observations {
 		o.Ended(outcome)
 	}

@@ -5,13 +5,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/keeper"
-	"github.com/holdfast/holdfast/internal/node"
+	"github.com/holdfast/holdfast/internal/lease"
+	"github.com/holdfast/holdfast/internal/safety"
 	"github.com/holdfast/holdfast/internal/script"
+	"github.com/holdfast/holdfast/internal/store"
 )
 
 const (
-	defaultTTL = 10 * time.Second
+	defaultTTL = safety.Grace
 	minTTL     = 50 * time.Millisecond
 	maxTTL     = 30 * 24 * time.Hour
 	maxLabel   = 256
@@ -48,13 +49,12 @@ var placeNames = map[place]string{onMutex: "a mutex", onShared: "a shared lock",
 
 type config struct {
 	terms     script.Terms
-	policy    keeper.Policy
+	policy    lease.Policy
 	wait      time.Duration
 	reentrant bool
 
 	// Only a client sets these.
-	prefix    string
-	servers   node.Config
+	store     store.Config
 	logger    *slog.Logger
 	observers []Observer
 }
@@ -86,7 +86,8 @@ func checkTTL(ttl time.Duration) error {
 }
 
 // WithTTL sets how long a dead holder blocks others: from 50 ms to 30 days, and 10 s by default.
-// A live holder renews, so the TTL need not cover its work.
+// A live holder renews, so the TTL need not cover its work. Whatever the TTL, a lease ends after 10 s
+// without word from Redis.
 func WithTTL(d time.Duration) Option {
 	return Option{"WithTTL", onLocks | onResume, func(c *config) error {
 		c.terms.TTL = d.Truncate(time.Millisecond)
@@ -94,12 +95,12 @@ func WithTTL(d time.Duration) Option {
 	}}
 }
 
-// WithWait bounds the wait for a lock; 0 is one try. By default only the context does.
+// WithWait bounds the wait for a lock. With 0 or less there is one try, so the time until a deadline
+// that has passed will do. By default only the context bounds the wait, and only the context bounds
+// the wait for a server's grace (see [WithRestartGrace]).
 func WithWait(d time.Duration) Option {
 	return Option{"WithWait", onLocks, func(c *config) error {
-		if c.wait = d; d < 0 {
-			return invalid("a wait of %v is negative", d)
-		}
+		c.wait = max(d, 0)
 		return nil
 	}}
 }
@@ -146,7 +147,8 @@ func WithLabel(label string) Option {
 
 // Reentrant lets a mutex or a reader nest in a lease that its context holds on the same mutex,
 // where it would otherwise fail with [ErrDeadlock]. Nested leases share their fence and their
-// fate, and the lock is held until all of them are released.
+// fate, and the lock is held until all of them are released. It does not keep apart goroutines that
+// run under the same context.
 func Reentrant() Option {
 	return Option{"Reentrant", onMutex | onShared, func(c *config) error {
 		c.reentrant = true
@@ -157,7 +159,7 @@ func Reentrant() Option {
 // WithPrefix puts a prefix before every key of a client.
 func WithPrefix(prefix string) Option {
 	return Option{"WithPrefix", onClient, func(c *config) error {
-		if c.prefix = prefix; len(prefix) > maxName {
+		if c.store.Prefix = prefix; len(prefix) > maxName {
 			return invalid("a prefix of %d bytes is over %d", len(prefix), maxName)
 		}
 		return nil
@@ -185,35 +187,38 @@ func WithObserver(observer Observer) Option {
 	}}
 }
 
-// WithReplicaAcks sets how many replicas must have a grant or renewal before a client counts it.
-// The default makes a majority with the primary. With 0, a failover can leave two holders.
+// WithReplicaAcks makes a client count no grant, renewal or commit that fewer than n replicas have.
+// By default it waits for all that keep up, and goes on without the others while witnesses confirm
+// the primary. With 0 it does neither, and a failover can leave two holders.
 func WithReplicaAcks(n int) Option {
 	return Option{"WithReplicaAcks", onClient, func(c *config) error {
-		if c.servers.ReplicaAcks = &n; n < 0 {
+		if c.store.ReplicaAcks = &n; n < 0 {
 			return invalid("%d replica acknowledgements are fewer than none", n)
 		}
 		return nil
 	}}
 }
 
-// WithRestartGrace sets for how long after its start a server grants a client nothing, so that
-// earlier holders can learn of their loss. The default is 1 to 2 s or, for a client that saw the
-// restart, the TTL up to 10 s. The longest TTL in use also covers holders that cannot reach the
-// server. With 0, a restart can leave two holders.
+// WithRestartGrace sets for how long this client asks for no grant from a server that may have lost
+// locks, as after a start, a failover or a flush. The default of 10 s outlasts every earlier lease.
+// A shorter one covers only leases with a shorter TTL, and 0 is for servers that are thrown away.
+//
+// A request of any kind waits for the end of a grace if its context allows, and otherwise fails at
+// once with [ErrUnavailable].
 func WithRestartGrace(d time.Duration) Option {
 	return Option{"WithRestartGrace", onClient, func(c *config) error {
-		if c.servers.RestartGrace = &d; d < 0 {
+		if c.store.Grace = d; d < 0 {
 			return invalid("a restart grace of %v is negative", d)
 		}
 		return nil
 	}}
 }
 
-// AllowEviction lets a client use a server that evicts keys when it is short of memory. An evicted
-// lock has two holders until the first next renews.
+// AllowEviction accepts that a server which is short of memory may evict a held lock, which then has
+// two holders for a moment. By default a client keeps copies there that eviction cannot reach.
 func AllowEviction() Option {
 	return Option{"AllowEviction", onClient, func(c *config) error {
-		c.servers.AllowEviction = true
+		c.store.AllowEviction = true
 		return nil
 	}}
 }

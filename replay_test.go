@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"runtime/pprof"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -108,13 +107,14 @@ func TestDelayedCommitNeverLandsInTheNextTurn(t *testing.T) {
 }
 
 func TestTurnThatHasCommittedIsNotPassedOn(t *testing.T) {
-	lock := connect(t, redistest.Start(t)).Mutex("job")
-	var last atomic.Int64
+	c := connect(t, redistest.Start(t))
+	lock := c.Mutex("job")
 	together(8, func(int) {
 		for range 25 {
 			if err := lock.Do(t.Context(), func(ctx context.Context) error {
 				lease, _ := holdfast.FromContext(ctx)
-				if last.Swap(lease.Fence()) == lease.Fence()-1 {
+				// The server has the fence of a grant's first turn.
+				if s, err := c.Inspect(ctx, "job"); err != nil || s.Holders[0].Fence != lease.Fence() {
 					return errors.New("two turns that committed shared a grant")
 				}
 				return lease.Commit(ctx, func(redis.Pipeliner) error { return nil })

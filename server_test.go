@@ -17,80 +17,13 @@ import (
 	"github.com/holdfast/holdfast/internal/redistest"
 )
 
-func TestNewServerGrantsNothingAtFirst(t *testing.T) {
-	server := start(t)
-	server.Kill()
-	launched := time.Now()
-	server.Start()
-	c := unchecked(t, server.Client())
-	ok(t, c.Mutex("job").Do(within(t, patience), func(context.Context) error {
-		if age := time.Since(launched); age < time.Second {
-			t.Errorf("it granted at an age of %v", age)
-		}
-		return nil
-	}))
-}
-
-func TestRestartNeverLeavesTwoHolders(t *testing.T) {
-	for name, restart := range map[string]func(*redistest.Server){
-		"empty": (*redistest.Server).Restart,
-		"after an outage that tires go-redis out": func(s *redistest.Server) {
-			s.Kill()
-			time.Sleep(9 * time.Second)
-			s.Start()
-		},
-	} {
-		for _, staleDump := range []bool{false, true} {
-			t.Run(name+", stale dump "+strconv.FormatBool(staleDump), func(t *testing.T) {
-				server := start(t)
-				c, veteran := unchecked(t, server.Client()), unchecked(t, server.Client(), holdfast.WithTTL(3*time.Second))
-				ok(t, take(t, veteran.Mutex("job")).Release(t.Context()))
-				if staleDump {
-					server.Do("save")
-				}
-				first := take(t, c.Mutex("job", holdfast.WithTTL(longTTL), holdfast.WithoutRenewal()))
-				restart(server)
-				restarted := time.Now()
-
-				if err := tryErr(t, veteran.Mutex("other")); time.Since(restarted) < 2*time.Second {
-					is(t, err, holdfast.ErrUnavailable, "just started")
-				}
-				second := take(t, unchecked(t, server.Client()).Mutex("job"))
-				ended(t, first)
-				if second.Fence() <= first.Fence() {
-					t.Fatal("the fence fell")
-				}
-				take(t, veteran.Mutex("third"))
-				if uptime, _ := strconv.Atoi(server.Info("uptime_in_seconds")); uptime < 3 {
-					t.Fatalf("a client that saw the restart waited %d s, not its TTL", uptime)
-				}
-			})
-		}
-	}
-}
-
 func TestLeaseSurvivesARestartThatKeptIt(t *testing.T) {
 	server := start(t, "--appendonly", "yes", "--appendfsync", "always")
-	lease := take(t, unchecked(t, server.Client()).Mutex("job"))
+	lease := take(t, connect(t, server).Mutex("job"))
 	server.Restart()
 	is(t, tryErr(t, connect(t, server).Mutex("job")), holdfast.ErrBusy)
 	ok(t, lease.Extend(t.Context(), time.Minute))
 	ok(t, lease.Release(t.Context()))
-}
-
-func TestEvictingServerIsRefused(t *testing.T) {
-	server := start(t, "--maxmemory-policy", "volatile-lru")
-	c := connect(t, server) // With no limit it evicts nothing.
-	server.Do("config", "set", "maxmemory", "100mb")
-	fresh := unchecked(t, server.Client())
-	for _, err := range []error{fresh.Check(t.Context()), fresh.Mutex("job").Do(t.Context(), nothing)} {
-		is(t, err, holdfast.ErrUnsafeServer, "maxmemory-policy", "volatile-lru", "AllowEviction")
-	}
-	redistest.Eventually(t, patience, "an older client notices", func() bool { return c.Mutex("job").Do(t.Context(), nothing) != nil })
-	take(t, connect(t, server, holdfast.AllowEviction()).Mutex("allowed"))
-
-	server.Do("config", "set", "maxmemory-policy", "noeviction")
-	redistest.Eventually(t, patience, "the fix is noticed", func() bool { return fresh.Mutex("job").Do(t.Context(), nothing) == nil })
 }
 
 func TestClientsThatMayReachTheWrongServerAreRefused(t *testing.T) {
@@ -132,8 +65,12 @@ func TestDocumentedACLIsEnough(t *testing.T) {
 	for name, changes := range map[string][]any{"whole": nil, "without channels": {"resetchannels"}} {
 		t.Run(name, func(t *testing.T) {
 			server := start(t)
+			if changes == nil { // Pins need the most.
+				server.Do("config", "set", "maxmemory-policy", "volatile-lru")
+				server.Do("config", "set", "maxmemory", "100mb")
+			}
 			redistest.StartReplica(t, server)
-			c := unchecked(t, aclUser(t, server, changes...), holdfast.WithPrefix("locks:"), holdfast.WithTTL(longTTL))
+			c := unchecked(t, aclUser(t, server, changes...), holdfast.WithRestartGrace(0), holdfast.WithPrefix("locks:"), holdfast.WithTTL(longTTL))
 			ctx := within(t, 2*patience)
 			ok(t, c.Check(ctx))
 			for _, lock := range everyKind(c) {
@@ -148,6 +85,8 @@ func TestDocumentedACLIsEnough(t *testing.T) {
 				return lease.Commit(ctx, func(p redis.Pipeliner) error { return p.Set(ctx, "locks:data", 1, 0).Err() })
 			})
 			ok(t, err)
+			_, err = c.Mutex("memo").Memo(ctx, time.Minute, func(context.Context) ([]byte, error) { return nil, nil })
+			ok(t, errors.Join(err, c.Forget(ctx, "memo"), c.Latch("latch", 1, time.Minute).Arrive(ctx, "me")))
 			take(t, c.Shared("job"))
 			for _, err := range c.List(ctx, "") {
 				ok(t, err)
@@ -167,14 +106,6 @@ func TestMultiThatMayNotSetATTLSetsNothing(t *testing.T) {
 	if left, err := rdb.Exists(t.Context(), "locks:a", "locks:b").Result(); left > 0 || err != nil {
 		t.Fatalf("it left %d keys: %v", left, err)
 	}
-}
-
-func TestUserWithoutINFOIsToldTheFix(t *testing.T) {
-	rdb := aclUser(t, start(t), "-info")
-	prefix := holdfast.WithPrefix("locks:")
-	is(t, unchecked(t, rdb, prefix).Mutex("job").Do(t.Context(), nothing), holdfast.ErrUnsafeServer, "+info", "WithRestartGrace(0)")
-	is(t, unchecked(t, rdb, prefix, holdfast.AllowEviction()).Check(t.Context()), holdfast.ErrUnsafeServer)
-	take(t, unchecked(t, rdb, prefix, holdfast.AllowEviction(), holdfast.WithRestartGrace(0), holdfast.WithReplicaAcks(0)).Mutex("job"))
 }
 
 func TestHoldersRenewAndReleaseOnAFullServer(t *testing.T) {

@@ -3,14 +3,11 @@ package holdfast
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"iter"
-	"slices"
-	"sync"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/script"
+	"github.com/holdfast/holdfast/internal/store"
 )
 
 // A Kind says how a holder or waiter shares its name.
@@ -41,6 +38,15 @@ type Status struct {
 	Name    string
 	Holders []Holder // in order of fence
 	Waiters []Waiter // in order of arrival
+	LastRun *Run     // nil unless a run of [Lock.Once] or [Lock.Memo] on this one name still counts
+}
+
+// A Run is a successful run of [Lock.Once] or [Lock.Memo]. Its times are on the server's clock.
+type Run struct {
+	Began, Ended time.Time
+	Until        time.Time // it counts, and is remembered, until then
+	Label, Host  string
+	PID          int
 }
 
 // A Holder is a lease as the server has it. Of a foreign one only ExpiresIn is known.
@@ -74,13 +80,43 @@ func newHolder(h script.Holder) Holder {
 	}
 }
 
-// Inspect tells who holds a name and who waits for it. It changes nothing.
+// Inspect tells who holds a name and who waits for it. It changes no lock.
 func (c *Client) Inspect(ctx context.Context, name string) (Status, error) {
-	state, err := c.inspect(ctx, name)
-	if err != nil {
+	if err := cmp.Or(c.err, checkName(name), c.ready(ctx)); err != nil {
 		return Status{}, err
 	}
+	state, err := c.describe(ctx, c.key(name))
+	if err != nil {
+		return Status{}, c.explain(ctx, err)
+	}
+	return newStatus(name, state), nil
+}
+
+// describe reads a lock and the record of its last run, at the same time.
+func (c *Client) describe(ctx context.Context, key script.Key) (*script.State, error) {
+	if c.isQuorum() {
+		return c.source.Inspect(ctx, key)
+	}
+	described := make(chan store.Result, 1)
+	c.stores[0].Start(ctx, script.DescribeRun(key), func(r *store.Result) { described <- *r })
+	state, err := c.source.Inspect(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	select {
+	case r := <-described:
+		state.LastRun = r.Run()
+		return state, r.Err
+	case <-ctx.Done():
+		return nil, fault.ErrNoAnswer
+	}
+}
+
+func newStatus(name string, state *script.State) Status {
 	status := Status{Name: name}
+	if r := state.LastRun; r != nil {
+		status.LastRun = &Run{Began: r.Began, Ended: r.Ended, Until: r.Until, Label: r.Label, Host: r.Host, PID: r.PID}
+	}
 	for _, h := range state.Holders {
 		status.Holders = append(status.Holders, newHolder(h))
 	}
@@ -88,88 +124,5 @@ func (c *Client) Inspect(ctx context.Context, name string) (Status, error) {
 		status.Waiters = append(status.Waiters,
 			Waiter{Label: w.Label, Host: w.Host, PID: w.PID, Kind: kinds[w.Kind], Permits: w.Permits, Since: w.Since})
 	}
-	return status, nil
-}
-
-func (c *Client) inspect(ctx context.Context, name string) (*script.State, error) {
-	if err := cmp.Or(c.err, checkName(name), c.ready(ctx)); err != nil {
-		return nil, err
-	}
-	state, err := c.servers.Inspect(ctx, script.NewKey(c.config.prefix, name))
-	return state, c.explain(ctx, err)
-}
-
-// List yields the status of every lock that holdfast holds under a name that matches a Redis glob,
-// in no order. An empty pattern matches all. It streams, by SCAN on every primary, so a lock that
-// comes or goes meanwhile may be left out. An error is the last thing that it yields.
-func (c *Client) List(ctx context.Context, pattern string) iter.Seq2[Status, error] {
-	return func(yield func(Status, error) bool) {
-		if err := c.ready(ctx); err != nil {
-			yield(Status{}, err)
-			return
-		}
-		for page, err := range c.servers.Names(ctx, cmp.Or(pattern, "*")) {
-			if err != nil {
-				yield(Status{}, c.explain(ctx, err))
-				return
-			}
-			for names := range slices.Chunk(page, 256) {
-				if !c.yieldHeld(ctx, names, yield) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// yieldHeld inspects names together, so that they share round trips.
-func (c *Client) yieldHeld(ctx context.Context, names []string, yield func(Status, error) bool) bool {
-	statuses, errs := make([]Status, len(names)), make([]error, len(names))
-	var inspecting sync.WaitGroup
-	for i, name := range names {
-		inspecting.Go(func() { statuses[i], errs[i] = c.Inspect(ctx, name) })
-	}
-	inspecting.Wait()
-	for i, status := range statuses {
-		switch {
-		case errs[i] != nil && !errors.Is(errs[i], ErrInvalid): // An invalid one is no lock.
-			yield(Status{}, errs[i])
-			return false
-		case len(status.Holders) > 0 && !yield(status, nil):
-			return false
-		}
-	}
-	return true
-}
-
-// RevokeOptions say whose lease to end, and how.
-type RevokeOptions struct {
-	// Fence picks the one holder that has it. With 0, all are revoked.
-	Fence int64
-	// Now passes the lock on at once. The holder goes on believing in its lease until its next
-	// renewal, so use it only on one that is known to be dead or fenced.
-	Now bool
-	// Foreign allows the deletion of a string that holdfast did not write, which is otherwise
-	// left alone with [ErrBusy].
-	Foreign bool
-}
-
-// Revoke ends the leases on a name with [ErrLost], at their next renewal: within a third of their
-// TTL, and 5 s at most. The lock passes on when the holder lets go or its lease lapses. It is not
-// an error if there is no such holder.
-func (c *Client) Revoke(ctx context.Context, name string, opts RevokeOptions) error {
-	state, err := c.inspect(ctx, name)
-	if err != nil {
-		return err
-	}
-	var holders []script.ID
-	for _, h := range state.Holders {
-		if h.Kind == script.Foreign && !opts.Foreign {
-			return fmt.Errorf("%w, and is deleted only with the Foreign option", &BusyError{Name: name, Holder: newHolder(h)})
-		}
-		if opts.Fence == 0 || opts.Fence == h.Fence {
-			holders = append(holders, h.ID)
-		}
-	}
-	return c.explain(ctx, c.servers.Revoke(ctx, script.NewKey(c.config.prefix, name), holders, opts.Now))
+	return status
 }

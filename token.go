@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/grant"
+	"github.com/holdfast/holdfast/internal/lease"
 	"github.com/holdfast/holdfast/internal/script"
 )
 
@@ -18,31 +18,31 @@ var errDetached = fmt.Errorf("holdfast: lease was detached: %w", context.Cancele
 // then does nothing. The token is safe in a shell or a URL; whoever has it holds the lock, so give
 // it to one process at a time.
 func (l *Lease) Detach() (token string) {
-	t := l.tenure
-	held := t.lock
+	h := l.holding
+	held, g := h.lock, h.hold.Grant()
 	token = script.Token{
-		Claim:   script.Claim{ID: t.grant.Pin(), Fence: l.Fence()},
-		Terms:   held.config.terms,
-		Servers: len(held.client.servers),
-		Prefix:  held.config.prefix,
-		Names:   held.names,
+		Credential: g.Export(),
+		Terms:      held.config.terms,
+		Servers:    len(held.client.stores),
+		Prefix:     held.config.store.Prefix,
+		Names:      held.names,
 	}.String()
 	if l.held(context.Background()) != nil {
 		return token
 	}
 
 	// A grant that was just handed over has only a short time to live.
-	if ttl := l.TTL(); !held.config.policy.Fixed && time.Until(t.grant.Until()) < ttl*3/5 {
+	if ttl := l.TTL(); !held.config.policy.Fixed && time.Until(g.Validity().Expiry) < ttl*3/5 {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
-		_ = t.keeper.Renew(ctx, ttl) // Resume will tell if it lapsed.
+		_ = h.hold.Extend(ctx, ttl) // Resume will tell if it lapsed.
 	}
-	loss := t.keeper.Stop()
-	for _, lease := range t.end(errDetached) {
-		_, _, _ = t.leave(lease)
-		lease.report(loss)
+	loss := h.hold.Stop()
+	for _, nested := range h.end(errDetached) {
+		_, _, _ = h.leave(nested)
+		nested.report(loss)
 	}
-	held.client.roster.remove(t)
+	h.retire()
 	return token
 }
 
@@ -50,14 +50,16 @@ func (l *Lease) Detach() (token string) {
 // renews it at once, for the TTL that it had unless [WithTTL] gives another. A damaged token is
 // [ErrInvalid], and one whose lease has ended is [ErrLost].
 func (c *Client) Resume(ctx context.Context, token string, opts ...Option) (*Lease, error) {
-	l, claim, err := c.lockOf(token, opts)
+	l, holder, err := c.lockOf(token, opts)
 	if err != nil {
 		return nil, err
 	}
-	return l.lease(ctx, false, func(ctx context.Context, lease *Lease) error {
-		return l.begin(ctx, lease, forever, func(ctx context.Context) (grant.Grant, error) {
-			g := c.source.Adopt(claim, l.request())
-			err := g.Renew(ctx, l.config.terms.TTL)
+	return l.lease(ctx, false, func(ctx context.Context, resumed *Lease) error {
+		return resumed.begin(ctx, forever, func(ctx context.Context) (grant, error) {
+			g, err := c.source.Adopt(ctx, holder, l.request(0))
+			if err == nil {
+				err = lease.RenewNow(ctx, g, lease.Renewal{TTL: l.config.terms.TTL, Resumes: true})
+			}
 			if errors.Is(err, ErrLost) {
 				err = fmt.Errorf("%w: the token is stale", err)
 			}
@@ -69,30 +71,34 @@ func (c *Client) Resume(ctx context.Context, token string, opts ...Option) (*Lea
 // Release gives up a lease that was detached, without taking it up first. [ErrLost] says that the
 // lease had ended earlier. If it was revoked, the lock passes on now rather than when it lapses.
 func (c *Client) Release(ctx context.Context, token string) error {
-	l, claim, err := c.lockOf(token, nil)
+	l, holder, err := c.lockOf(token, nil)
 	if err = cmp.Or(err, c.ready(ctx)); err != nil {
 		return err
 	}
-	return c.explain(ctx, c.source.Adopt(claim, l.request()).Release(ctx))
+	g, err := c.source.Adopt(ctx, holder, l.request(0))
+	if err == nil {
+		err = g.Release(ctx)
+	}
+	return c.explain(ctx, err)
 }
 
 // lockOf returns the lock that a token holds, as this client has it.
-func (c *Client) lockOf(text string, opts []Option) (*Lock, script.Claim, error) {
+func (c *Client) lockOf(text string, opts []Option) (*Lock, script.Credential, error) {
 	token, err := script.ParseToken(text)
 	switch {
 	case c.err != nil:
 		err = c.err
 	case err != nil:
 		err = invalid("%w", err)
-	case token.Prefix != c.config.prefix:
-		err = invalid("the token is for the prefix %.200q, and this client has %.200q", token.Prefix, c.config.prefix)
-	case token.Servers != len(c.servers):
-		err = invalid("the token is for %d servers, and this client has %d", token.Servers, len(c.servers))
+	case token.Prefix != c.config.store.Prefix:
+		err = invalid("the token is for the prefix %.200q, and this client has %.200q", token.Prefix, c.config.store.Prefix)
+	case token.Servers != len(c.stores):
+		err = invalid("the token is for %d servers, and this client has %d", token.Servers, len(c.stores))
 	case len(token.Names) > maxNames:
 		err = invalid("the token has over %d names", maxNames)
 	}
 	if err != nil {
-		return nil, script.Claim{}, err
+		return nil, script.Credential{}, err
 	}
 	terms := []Option{WithTTL(token.Terms.TTL)}
 	if token.Terms.Kind == script.Semaphore {
@@ -100,5 +106,5 @@ func (c *Client) lockOf(text string, opts []Option) (*Lock, script.Claim, error)
 	}
 	l := c.newLock(token.Terms.Kind, token.Terms.Limit, token.Names, terms)
 	l.config, err = l.config.with(onResume, opts)
-	return l, token.Claim, cmp.Or(l.err, err)
+	return l, token.Credential, cmp.Or(l.err, err)
 }

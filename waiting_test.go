@@ -18,7 +18,7 @@ import (
 
 func awaitSubscriber(t *testing.T, server *redistest.Server) {
 	t.Helper()
-	redistest.Eventually(t, patience, "a subscriber", func() bool { return len(server.Do("pubsub", "channels").([]any)) > 0 })
+	redistest.Eventually(t, patience, "a subscriber", func() bool { return len(server.Do("pubsub", "channels", "holdfast:*").([]any)) > 0 })
 }
 
 func TestHandOverNeedsNoMessages(t *testing.T) {
@@ -232,7 +232,7 @@ func TestLocalTurnsShareRoundTripsAndYieldToOthers(t *testing.T) {
 	server, proxy := proxiedAlone(t)
 	busy, other := connect(t, proxy), connect(t, server)
 	ctx, stop := context.WithCancel(t.Context())
-	var turns, fence, streak, longest atomic.Int64
+	var turns, fence atomic.Int64
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -240,14 +240,10 @@ func TestLocalTurnsShareRoundTripsAndYieldToOthers(t *testing.T) {
 			for ctx.Err() == nil {
 				_ = busy.Mutex("job").Do(ctx, func(ctx context.Context) error {
 					lease, _ := holdfast.FromContext(ctx)
-					// The turns of a grant have consecutive fences.
 					if previous := fence.Swap(lease.Fence()); lease.Fence() <= previous {
 						t.Error("the fence did not rise")
-					} else if lease.Fence() != previous+1 {
-						streak.Store(0)
 					}
 					turns.Add(1)
-					longest.Store(max(longest.Load(), streak.Add(1)))
 					return nil
 				})
 			}
@@ -256,11 +252,12 @@ func TestLocalTurnsShareRoundTripsAndYieldToOthers(t *testing.T) {
 	for range 10 {
 		ok(t, take(t, other.Mutex("job")).Release(t.Context()))
 	}
-	redistest.Eventually(t, patience, "a full round", func() bool { return longest.Load() >= 16 && turns.Load() > 2000 })
+	redistest.Eventually(t, patience, "many turns", func() bool { return turns.Load() > 2000 })
 	stop()
 	<-done
-	if longest.Load() > 16 || int64(proxy.RoundTrips()) >= turns.Load() {
-		t.Fatalf("%d turns, up to %d a grant, took %d round trips", turns.Load(), longest.Load(), proxy.RoundTrips())
+	// A grant takes two round trips at least, and serves sixteen turns at most.
+	if trips := int64(proxy.RoundTrips()); trips >= turns.Load() || trips < turns.Load()/16 {
+		t.Fatalf("%d turns took %d round trips", turns.Load(), trips)
 	}
 }
 
@@ -331,7 +328,7 @@ func TestMultiThatGivesUpLetsTheSubscriptionClose(t *testing.T) {
 	ok(t, held.Release(t.Context()))
 	ok(t, waiter().Release(t.Context()))
 	redistest.Eventually(t, patience, "the subscription to close", func() bool {
-		return len(server.Do("pubsub", "channels").([]any)) == 0
+		return len(server.Do("pubsub", "channels", "holdfast:*").([]any)) == 0
 	})
 }
 

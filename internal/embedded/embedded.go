@@ -3,7 +3,6 @@
 package embedded
 
 import (
-	"crypto/rand"
 	"fmt"
 	"strings"
 	"sync/atomic"
@@ -26,19 +25,11 @@ func Start() (*Server, error) {
 	}
 	s.mini.ClockTTL(true)
 
-	// miniredis lacks these sections of INFO. It has no replicas, evicts nothing, and has had no
-	// earlier life whose holders it should wait for.
-	info := fmt.Sprintf("run_id:%s\r\nuptime_in_seconds:86400\r\nmaxmemory:0\r\nrole:master\r\n", rand.Text())
-	s.mini.Server().SetPreHook(func(peer *server.Peer, command string, _ ...string) bool {
-		switch {
-		case s.down.Load() && !strings.EqualFold(command, "hello"):
+	s.mini.Server().SetPreHook(func(peer *server.Peer, command string, _ ...string) (handled bool) {
+		if handled = s.down.Load() && !strings.EqualFold(command, "hello"); handled {
 			peer.WriteError("MASTERDOWN the embedded server is set down")
-		case strings.EqualFold(command, "info"):
-			peer.WriteBulk(info)
-		default:
-			return false
 		}
-		return true
+		return handled
 	})
 	return s, nil
 }

@@ -7,22 +7,24 @@ type Verdict string
 
 // The verdicts.
 const (
-	Done      Verdict = "done"
-	Granted   Verdict = "granted"
-	Queued    Verdict = "queued"
-	Busy      Verdict = "busy"
-	Lost      Verdict = "lost"
-	Revoked   Verdict = "revoked"
-	Shared    Verdict = "shared"    // Drop cannot reach its holders: use Release
-	Unvetted  Verdict = "unvetted"  // this is not the server that the client checked
-	Unsettled Verdict = "unsettled" // the batch ran out of steps: ask again
-	Failed    Verdict = "error"
+	Done       Verdict = "done"
+	Granted    Verdict = "granted"
+	Queued     Verdict = "queued"
+	Busy       Verdict = "busy"
+	Lost       Verdict = "lost"
+	Revoked    Verdict = "revoked"
+	Shared     Verdict = "shared"     // Drop cannot reach its holders: use Release
+	InGrace    Verdict = "grace"      // the lock is free, but the batch may grant nothing
+	Stale      Verdict = "stale"      // the term is not the one that the client knows
+	Undeclared Verdict = "undeclared" // a spread batch could not do it: ask again in the key's own slot
+	Unsettled  Verdict = "unsettled"  // the batch ran out of steps: ask again
+	Failed     Verdict = "error"
 )
 
 // An Answer is the outcome of one operation.
 type Answer struct {
 	Verdict Verdict
-	Time    time.Time // on the server's clock
+	Time    time.Time // on the server's clock; zero on the short path
 	Fence   int64     // of a grant
 	Alone   bool      // the lock was free, and nobody was waiting
 
@@ -69,14 +71,20 @@ func (a *Answer) Holder() *Holder {
 // Replayed reports whether an answer of Shared comes from the second run of its batch.
 func (a *Answer) Replayed() bool { return a.number(0) == 1 }
 
-// Wanted returns the indexes of the dropped keys that have waiters.
-func (a *Answer) Wanted() []int64 { return a.numbers }
+// Indexes returns those of the keys that Drop has found to have waiters, or Vacant to have no string.
+func (a *Answer) Indexes() []int64 { return a.numbers }
 
 // RanWithin reports whether a successful run began no longer than a period before the answer.
 func (a *Answer) RanWithin(period time.Duration) bool {
 	began := a.number(0)
 	return began != 0 && a.Time.Sub(time.UnixMilli(began)) < period
 }
+
+// Value returns the value that Recall has found, if it has.
+func (a *Answer) Value() (value string, found bool) { return a.text(), a.number(0) == 1 }
+
+// Arrivals returns how many parties a latch has.
+func (a *Answer) Arrivals() int { return int(a.number(0)) }
 
 // Failure returns the server's message for a failed operation.
 func (a *Answer) Failure() string { return a.text() }

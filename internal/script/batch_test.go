@@ -22,8 +22,13 @@ func TestABatchEqualsItsOperationsOneByOne(t *testing.T) {
 	if flag.Lookup("rapid.seed").Value.String() == "0" {
 		_ = flag.Set("rapid.seed", "1")
 	}
+	t.Run("plain", func(t *testing.T) { testBatchesAgainstSingles(t, false) })
+	t.Run("pinned", func(t *testing.T) { testBatchesAgainstSingles(t, true) })
+}
+
+func testBatchesAgainstSingles(t *testing.T, pinned bool) {
 	server := redistest.Start(t)
-	together, apart := newWorld(t, server, 0), newWorld(t, server, 1)
+	together, apart := newWorld(t, server, 0, pinned), newWorld(t, server, 1, pinned)
 	rapid.Check(t, func(t *rapid.T) {
 		server.Do("flushall")
 		clear(together.fences)
@@ -102,7 +107,7 @@ func drawSteps(t *rapid.T, requests []request) (steps []step) {
 }
 
 func (s step) op(fence int64) Op {
-	proof, multi := Proof{Claim: Claim{s.ID, fence}}, len(s.Keys) > 1
+	proof, multi := Credential{ID: s.ID, Fence: fence}, len(s.Keys) > 1
 	switch {
 	case s.Verb == "renew" && s.Flag && fence != AnyFence:
 		return Renew(s.Keys, s.Terms.Kind, proof, s.Terms.TTL)
@@ -132,8 +137,8 @@ type world struct {
 	fences map[ID]int64
 }
 
-func newWorld(t *testing.T, server *redistest.Server, db int) *world {
-	source := strings.Replace(Source(), "call('TIME')", "{call('GET', '{slot}now'), 0}", 1)
+func newWorld(t *testing.T, server *redistest.Server, db int, pinned bool) *world {
+	source := strings.Replace(Operations("", pinned).source, "try('TIME')", "{call('GET', '{slot}now'), 0}", 1)
 	w := &world{redis.NewClient(&redis.Options{Addr: server.Addr(), DB: db}), server.Do("script", "load", source), map[ID]int64{}}
 	t.Cleanup(func() { _ = w.db.Close() })
 	return w
@@ -149,8 +154,9 @@ func (w *world) ops(steps []step) (ops []*Op) {
 }
 
 func (w *world) run(t rapid.TB, now time.Time, ops ...*Op) *Batch {
-	batch := &Batch{Ops: ops, Counter: SlotCounter("", twoKeys[0].Slot), RunID: AnyServer}
-	ctx, command, pipe := context.Background(), batch.Command(false), w.db.Pipeline()
+	batch := &Batch{Ops: ops, Counter: SlotCounter("", twoKeys[0].Slot), Heading: Heading(now)}
+	header := NewHeader(Program{}, "", "", 1)
+	ctx, command, pipe := context.Background(), batch.Command(&header), w.db.Pipeline()
 	command[1] = w.sha
 	pipe.Set(ctx, "{slot}now", now.Unix(), 0)
 	reply := pipe.Do(ctx, command...)
@@ -177,7 +183,8 @@ func (w *world) stored(t *rapid.T) (text string) {
 	ctx := t.Context()
 	for _, key := range twoKeys {
 		life := w.db.PTTL(ctx, key.Lock).Val()
-		if life == -1 || w.db.PTTL(ctx, key.Ledger).Val() == -1 {
+		pinnedLedger := w.db.HExists(ctx, SlotCounter("", key.Slot), "p "+key.Ledger).Val()
+		if life == -1 || w.db.PTTL(ctx, key.Ledger).Val() == -1 && !pinnedLedger {
 			t.Fatalf("%s or its ledger has no TTL", key.Lock)
 		}
 		lines := append(w.db.ZRange(ctx, key.Ledger, 0, -1).Val(), w.db.Get(ctx, key.Lock).Val())

@@ -8,7 +8,7 @@ import (
 )
 
 func TestAFenceIsNotReusedAfterARevocationInItsBatch(t *testing.T) {
-	w := newWorld(t, redistest.Start(t), 0)
+	w := newWorld(t, redistest.Start(t), 0, false)
 	ids, terms := NewIDs(), &Terms{Kind: Mutex, Permits: 1, TTL: time.Minute}
 	first := ids.Next()
 	batch := w.run(t, time.Now(),

@@ -11,11 +11,7 @@ import (
 // that has been given up. Its first part names the client, and with it the client's channel.
 type ID string
 
-const (
-	clientLen = 14
-	idLen     = 24
-	alphabet  = "234567ABCDEFGHIJKLMNOPQRSTUVWXYZ" // in byte order, so later IDs sort later
-)
+const alphabet = "234567ABCDEFGHIJKLMNOPQRSTUVWXYZ" // in byte order, so later IDs sort later
 
 // Valid reports whether an ID from outside is well formed.
 func (id ID) Valid() bool {

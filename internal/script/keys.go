@@ -3,7 +3,6 @@ package script
 import (
 	"cmp"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -83,15 +82,6 @@ func Counter(prefix string) string { return prefix + "holdfast:fence" }
 // SlotCounter returns the key of the fence counter of a Cluster slot.
 func SlotCounter(prefix string, slot uint16) string { return inSlot(Counter(prefix)+":", slot) }
 
-// Reserved reports whether a name has the form of one of holdfast's own keys.
-func Reserved(name string) bool {
-	return strings.Contains(name, "holdfast:") && reserved().MatchString(name)
-}
-
-var reserved = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`holdfast:(fence|(fence|ledger|once(-[0-9a-f]+)?):[h-w]{4})$`)
-})
-
 // inSlot appends the four letters that put a key in a slot. Unlike a hash tag, they work whatever
 // braces the key has: it either has a tag already, or is hashed whole.
 func inSlot(stem string, slot uint16) string {
@@ -156,3 +146,12 @@ var crcTable = func() (table [256]uint16) {
 	}
 	return table
 }()
+
+// Locks returns the keys of the strings of some locks.
+func Locks(keys []Key) []string {
+	locks := make([]string, len(keys))
+	for i, key := range keys {
+		locks[i] = key.Lock
+	}
+	return locks
+}

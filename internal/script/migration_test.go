@@ -11,7 +11,7 @@ import (
 func TestALedgerThatEmptiesDuringAMigrationDoesNotFailItsBatch(t *testing.T) {
 	cluster := redistest.StartCluster(t)
 	emptied, other := twoKeys[:1], twoKeys[1:]
-	w := newWorld(t, cluster.ShardOf(other[0].Lock).Primary().Server, 0)
+	w := newWorld(t, cluster.ShardOf(other[0].Lock).Primary().Server, 0, false)
 	ids, now := NewIDs(), time.Now()
 	share := func(key []Key, id ID, ttl time.Duration) *Op {
 		return new(Acquire(key, id, &Terms{Kind: Reader, Permits: 1, TTL: ttl}, false))
@@ -28,7 +28,7 @@ func TestALedgerThatEmptiesDuringAMigrationDoesNotFailItsBatch(t *testing.T) {
 
 	terms := &Terms{Kind: Reader, Permits: 1, TTL: time.Hour}
 	batch := w.run(t, now.Add(2*time.Minute), share(other, ids.Next(), time.Hour),
-		new(Release(emptied, Proof{Claim: Claim{survivor, AnyFence}})), new(CheckIn(emptied, ids.Next(), terms, false)))
+		new(Release(emptied, Credential{ID: survivor, Fence: AnyFence})), new(CheckIn(emptied, ids.Next(), terms, false)))
 	if verdict, value := batch.Answer(0).Verdict, w.db.Get(t.Context(), other[0].Lock).Val(); verdict != Granted || value != Marker+"shared 3" {
 		t.Fatalf("the third holder of the other lock was %s, and it reads %q", verdict, value)
 	}

@@ -1,10 +1,11 @@
 package script
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
+	"fmt"
 	"strconv"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/safety"
 )
 
 // An Op is one operation of the program. Running it twice has the effect of running it once.
@@ -12,9 +13,14 @@ type Op struct {
 	verb          verb
 	short         bool // worth trying on the short path
 	raises        bool // needs the counter, though its verb may not
+	proves        bool // needs a proof, though its verb does not
 	keys          []Key
 	first, second string
-	ttl           time.Duration
+
+	// Lasting says that the effect must outlive the grace, and so must survive a failover.
+	Lasting bool
+	// Grants says that success makes the caller a holder, which must wait for the end of a grace.
+	Grants bool
 }
 
 type verb uint8
@@ -26,10 +32,16 @@ const (
 	take
 	extend
 	drop
+	downgrade
+	vacant
 	inspect
 	revoke
 	lastRun
-	markRun
+	describeRun
+	recordRun
+	recall
+	forget
+	arrive
 )
 
 // verbs says what each operation of the program needs.
@@ -37,32 +49,37 @@ var verbs = [...]struct {
 	name    string
 	ledgers bool // it reads the ledger of each key
 	counter bool // it may grant, if only to others
-	asks    bool // it asks for a grant
-	durable bool // what it wrote counts once replicas have it
+	proof   bool // its success counts only with a proof
 }{
-	acquire: {name: "acquire", ledgers: true, counter: true, asks: true, durable: true},
-	release: {name: "release", ledgers: true, counter: true},
-	renew:   {name: "renew", ledgers: true, counter: true, durable: true},
-	take:    {name: "take", ledgers: true, counter: true, asks: true, durable: true},
-	extend:  {name: "extend", durable: true},
-	drop:    {name: "drop"},
-	inspect: {name: "inspect", ledgers: true},
-	revoke:  {name: "revoke", ledgers: true, counter: true},
-	lastRun: {name: "lastRun"},
-	markRun: {name: "markRun", durable: true},
+	acquire:     {name: "acquire", ledgers: true, counter: true, proof: true},
+	release:     {name: "release", ledgers: true, counter: true},
+	renew:       {name: "renew", ledgers: true, counter: true, proof: true},
+	take:        {name: "take", ledgers: true, counter: true, proof: true},
+	extend:      {name: "extend", proof: true},
+	drop:        {name: "drop"},
+	downgrade:   {name: "downgrade", ledgers: true, counter: true, proof: true},
+	vacant:      {name: "vacant"},
+	inspect:     {name: "inspect", ledgers: true},
+	revoke:      {name: "revoke", ledgers: true, counter: true},
+	lastRun:     {name: "lastRun"},
+	describeRun: {name: "describeRun"},
+	recordRun:   {name: "recordRun"},
+	recall:      {name: "recall"},
+	forget:      {name: "forget"},
+	arrive:      {name: "arrive"},
 }
 
 // Slot returns the Cluster slot of the operation's keys.
 func (op *Op) Slot() uint16 { return op.keys[0].Slot }
 
-// Key returns a key in that slot.
-func (op *Op) Key() string { return op.keys[0].Lock }
+// Keys returns the operation's keys.
+func (op *Op) Keys() []Key { return op.keys }
 
-// Size returns the number of locks that the operation touches.
-func (op *Op) Size() int { return len(op.keys) }
+// Short reports whether the operation may succeed on the short path.
+func (op *Op) Short() bool { return op.short }
 
-// Asks reports whether the operation asks for a grant, and for how long.
-func (op *Op) Asks() (ttl time.Duration, ok bool) { return op.ttl, verbs[op.verb].asks }
+// ChecksIn reports whether the operation most likely only keeps a place in the queue.
+func (op *Op) ChecksIn() bool { return op.verb == acquire && !op.short }
 
 // Renews reports whether the operation prolongs or checks a grant.
 func (op *Op) Renews() bool { return op.verb == renew || op.verb == extend }
@@ -70,61 +87,82 @@ func (op *Op) Renews() bool { return op.verb == renew || op.verb == extend }
 // Releases reports whether the operation gives a grant up.
 func (op *Op) Releases() bool { return op.verb == release || op.verb == drop }
 
-// Durable reports whether success counts only once replicas have acknowledged it.
-func (op *Op) Durable() bool { return verbs[op.verb].durable && (op.ttl > 0 || !op.Renews()) }
+// Reads reports whether the operation only looks.
+func (op *Op) Reads() bool {
+	return op.verb == inspect || op.verb == vacant || op.verb == lastRun || op.verb == describeRun || op.verb == recall || op.verb == arrive && !op.Lasting
+}
+
+// NeedsProof reports whether success counts only if the server is proved to be the primary.
+func (op *Op) NeedsProof() bool { return op.Lasting || op.proves || verbs[op.verb].proof }
 
 // NeedsCounter reports whether the operation's batch must name the fence counter.
 func (op *Op) NeedsCounter() bool { return op.raises || verbs[op.verb].counter }
 
 // Acquire asks for one lock and, if wait is set, joins its queue.
 func Acquire(key []Key, id ID, terms *Terms, wait bool) Op {
-	return Op{verb: acquire, short: true, keys: key, first: terms.ticket(id, wait), ttl: terms.TTL}
+	return Op{
+		verb: acquire, short: true, keys: key, first: terms.ticket(id, wait), second: millis(terms.TTL),
+		Grants: true, Lasting: safety.Lasting(terms.TTL),
+	}
 }
 
 // CheckIn keeps a place in the queue alive, or claims the grant that came of it. A mutex that it
-// gets has MaxTurns fences. With vouch set it keeps all of this client's places in that queue alive.
-func CheckIn(key []Key, id ID, terms *Terms, vouch bool) Op {
+// gets has MaxTurns fences. With all set it keeps all of this client's places in that queue alive.
+func CheckIn(key []Key, id ID, terms *Terms, all bool) Op {
 	op := Acquire(key, id, terms, true)
-	op.short = false
-	if vouch {
-		op.second = "vouch"
+	if op.short, op.second = false, ""; all {
+		op.second = "all"
 	}
 	return op
 }
 
 // Take asks for mutexes, all or none, without queueing.
 func Take(keys []Key, id ID, terms *Terms) Op {
-	if len(keys) == 1 {
-		return Acquire(keys, id, terms, false)
+	op := Acquire(keys, id, terms, false)
+	if len(keys) > 1 {
+		op.verb, op.short = take, false
 	}
-	return Op{verb: take, keys: keys, first: terms.ticket(id, false), second: millis(terms.TTL), ttl: terms.TTL}
+	return op
+}
+
+// Downgrade replaces the owner of a mutex by a reader with a new ID.
+func Downgrade(key []Key, owner Credential, id ID, terms *Terms) Op {
+	return Op{
+		verb: downgrade, keys: key, first: owner.text(), second: terms.ticket(id, false),
+		Grants: true, Lasting: safety.Lasting(terms.TTL),
+	}
 }
 
 // Renew makes a grant last at least ttl from now. With a ttl of 0 it only checks the grant.
-func Renew(keys []Key, kind Kind, proof Proof, ttl time.Duration) Op {
-	op := Op{verb: renew, keys: keys, first: proof.text(), second: millis(ttl), ttl: ttl}
+func Renew(keys []Key, kind Kind, holder Credential, ttl time.Duration) Op {
+	op := Op{verb: renew, keys: keys, first: holder.text(), second: millis(ttl)}
 	if kind == Mutex {
 		op.verb, op.short = extend, len(keys) == 1 && ttl > 0
 	}
 	return op
 }
 
-// Raise is Renew for mutexes whose proof has a fence from elsewhere. Later fences will exceed it.
-func Raise(keys []Key, proof Proof, ttl time.Duration) Op {
-	op := Renew(keys, Mutex, proof, ttl)
+// Raise is Renew for mutexes whose credential has a fence from elsewhere. Later fences will exceed it.
+func Raise(keys []Key, holder Credential, ttl time.Duration) Op {
+	op := Renew(keys, Mutex, holder, ttl)
 	op.raises, op.short = true, false
 	return op
 }
 
 // Release gives up a grant or a place in the queue, and hands the lock on.
-func Release(key []Key, proof Proof) Op { return Op{verb: release, keys: key, first: proof.text()} }
-
-// Drop gives up locks that have no other holder, without handing them on. Its answer lists those that have waiters.
-func Drop(keys []Key, proof Proof) Op {
-	return Op{verb: drop, short: len(keys) == 1, keys: keys, first: proof.text()}
+func Release(key []Key, holder Credential) Op {
+	return Op{verb: release, keys: key, first: holder.text()}
 }
 
-// Revoke ends one holder's grant: at its next renewal, or now.
+// Drop gives up locks that have no other holder. Its answer lists those that it has yet to hand on.
+func Drop(keys []Key, holder Credential) Op {
+	return Op{verb: drop, short: len(keys) == 1, keys: keys, first: holder.text()}
+}
+
+// Vacant asks which of some locks have no string.
+func Vacant(keys []Key) Op { return Op{verb: vacant, keys: keys} }
+
+// Revoke ends one holder's grant: when it next asks, or now.
 func Revoke(key Key, holder ID, now bool) Op {
 	op := Op{verb: revoke, keys: []Key{key}, first: string(holder)}
 	if now {
@@ -133,26 +171,55 @@ func Revoke(key Key, holder ID, now bool) Op {
 	return op
 }
 
+// Ping runs the program, on the server that has a key, to no effect.
+func Ping(key Key) Op { return LastRun([]Key{key}) }
+
+// Prove is a Ping that succeeds only with a proof.
+func Prove(key Key) Op {
+	op := Ping(key)
+	op.proves = true
+	return op
+}
+
 // LastRun asks when the last successful run under these locks began.
-func LastRun(keys []Key) Op { return Op{verb: lastRun, keys: runMarker(keys)} }
+func LastRun(keys []Key) Op { return Op{verb: lastRun, keys: companions(keys, runKind)} }
 
-// MarkRun remembers a successful run, which began at a time on the server's clock, for a period.
-func MarkRun(keys []Key, began time.Time, period time.Duration) Op {
-	return Op{verb: markRun, keys: runMarker(keys), first: strconv.FormatInt(began.UnixMilli(), 10), second: millis(period)}
+// DescribeRun asks for all that is known of the last successful run under a lock.
+func DescribeRun(key Key) Op {
+	return Op{verb: describeRun, keys: companions([]Key{key}, runKind, detailsKind)}
 }
 
-// runMarker is kept beside the first lock. Each set of names has its own.
-func runMarker(keys []Key) []Key {
-	stem := keys[0].Lock + ":holdfast:once"
-	if len(keys) > 1 {
-		var names []byte
-		for _, key := range keys {
-			names = append(append(strconv.AppendInt(names, int64(len(key.Lock)), 10), ' '), key.Lock...)
-		}
-		digest := sha256.Sum256(names)
-		stem += "-" + hex.EncodeToString(digest[:8])
+// RecordRun remembers for a period a successful run, which began at a time on the server's clock.
+func RecordRun(keys []Key, holder Credential, terms *Terms, began time.Time, period time.Duration) Op {
+	text := fmt.Sprintf("%d %d %s %s", began.UnixMilli(), period.Milliseconds(), holder.text(), terms.appendWho(nil))
+	return Op{verb: recordRun, keys: companions(keys, runKind, detailsKind), first: text, Lasting: true}
+}
+
+// WithValue makes RecordRun store a value too, if the run's holder still has the first lock.
+func (op Op) WithValue(keys []Key, value []byte) Op {
+	op.keys, op.second = append(op.keys, keys[0], ValueKey(keys)), string(value)
+	return op
+}
+
+// Recall asks for the value that was stored under some locks.
+func Recall(value Key) Op { return Op{verb: recall, keys: []Key{value}} }
+
+// Forget removes the record of a run under a lock, and its value.
+func Forget(key Key) Op {
+	return Op{verb: forget, keys: companions([]Key{key}, runKind, detailsKind, valueKind), Lasting: true}
+}
+
+// Arrive adds a party to a latch, which is kept for a time, and counts the parties.
+func Arrive(latch Key, who string, keep time.Duration) Op {
+	return Op{verb: arrive, keys: []Key{latch}, first: who, second: millis(keep), Lasting: true}
+}
+
+// CountArrivals counts the parties of a latch.
+func CountArrivals(latch Key) Op { return Op{verb: arrive, keys: []Key{latch}, second: "0"} }
+
+func millis(d time.Duration) string {
+	if d == safety.Grace { // the default TTL, which saves an allocation
+		return "10000"
 	}
-	return []Key{{Lock: inSlot(stem+":", keys[0].Slot), Slot: keys[0].Slot}}
+	return strconv.FormatInt(d.Milliseconds(), 10)
 }
-
-func millis(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }

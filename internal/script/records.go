@@ -13,7 +13,7 @@ const Marker = "holdfast1 "
 // A Holder is a grant as the server has it. The ID of a foreign one is the digest of its value.
 type Holder struct {
 	Terms
-	Claim
+	Credential
 	Since     time.Time
 	ExpiresIn time.Duration // negative for never
 	Revoked   bool
@@ -28,7 +28,7 @@ func ParseHolder(record string) (Holder, bool) {
 	if !marked || f.bad || !ok {
 		return Holder{}, false
 	}
-	return Holder{Terms: terms, Claim: Claim{id, fence}, Since: time.UnixMilli(since), Revoked: state == "r"}, true
+	return Holder{Terms: terms, Credential: Credential{ID: id, Fence: fence}, Since: time.UnixMilli(since), Revoked: state == "r"}, true
 }
 
 // describeHolder reads what the script says of a lock's string, which lapses in so many
@@ -54,10 +54,11 @@ type Waiter struct {
 type State struct {
 	Holders []Holder // in order of fence
 	Waiters []Waiter // in order of arrival
+	LastRun *Run     // for the reader to add
 
-	after   string               // the last line read
-	part    int                  // index into ledgerParts
-	vouched map[string]time.Time // by client: since when its waiters have been kept alive
+	after      string               // the last line read
+	part       int                  // index into ledgerParts
+	heartbeats map[string]time.Time // by client: since when its waiters have been kept alive
 }
 
 // ledgerParts are the ranges of lines that hold records. The others are indexes.
@@ -79,7 +80,7 @@ func (s *State) Add(page Answer) {
 	value, lines := page.text(), page.texts[min(1, len(page.texts)):]
 	shared := strings.HasPrefix(value, Marker+"shared ")
 	if s.part == 0 && !shared {
-		s.Holders, lines = nil, nil // Lines that outlived their string are void.
+		s.Holders, s.part = nil, 1 // The script has gone on to the waiters.
 		if value != "" {
 			s.Holders = []Holder{describeHolder(value, page.number(1))}
 		}
@@ -105,15 +106,15 @@ func (s *State) addLine(line string, now time.Time) {
 			s.Holders = append(s.Holders, holder)
 		}
 	case "v":
-		if s.vouched == nil {
-			s.vouched = map[string]time.Time{}
+		if s.heartbeats == nil {
+			s.heartbeats = map[string]time.Time{}
 		}
 		if time.UnixMilli(f.number()).After(now) {
-			s.vouched[id] = time.UnixMilli(f.number())
+			s.heartbeats[id] = time.UnixMilli(f.number())
 		}
 	default:
 		arrival, aliveUntil := time.UnixMicro(f.number()), time.UnixMilli(f.number())
-		if id, terms, ok := parseTicket(f.rest); ok && !aliveUntil.Before(cmp.Or(s.vouched[string(id[:clientLen])], now)) {
+		if id, terms, ok := parseTicket(f.rest); ok && !aliveUntil.Before(cmp.Or(s.heartbeats[string(id[:clientLen])], now)) {
 			s.Waiters = append(s.Waiters, Waiter{Terms: terms, ID: id, Since: arrival})
 		}
 	}
@@ -121,7 +122,7 @@ func (s *State) addLine(line string, now time.Time) {
 
 // A Push tells a waiter that a release has made it the holder.
 type Push struct {
-	Claim
+	Credential
 	Time     time.Time // on the server's clock
 	Lifetime time.Duration
 }
@@ -129,6 +130,25 @@ type Push struct {
 // ParsePush reads "<id> <fence> <server time> <lifetime>".
 func ParsePush(message string) (Push, bool) {
 	f := fields{rest: message}
-	push := Push{Claim{ID(f.word()), f.number()}, time.UnixMicro(f.number()), f.millis()}
+	push := Push{Credential{ID: ID(f.word()), Fence: f.number()}, time.UnixMicro(f.number()), f.millis()}
 	return push, !f.bad && f.rest == "" && push.ID.Valid() && push.Fence > 0
+}
+
+// A Run is a successful run under a lock. Only Began is known of one that the first release recorded.
+type Run struct {
+	Began, Ended, Until time.Time // on the server's clock
+	PID                 int
+	Host, Label         string
+}
+
+// Run reads the answer to DescribeRun, which has "run1 <began> <ended> <pid> <host> <label>".
+func (a *Answer) Run() *Run {
+	if a.number(0) == 0 {
+		return nil
+	}
+	run := &Run{Began: time.UnixMilli(a.number(0)), Until: time.UnixMilli(a.Time.UnixMilli() + a.number(1))}
+	if f := (fields{rest: a.text()}); f.word() == "run1" && f.number() == a.number(0) {
+		run.Ended, run.PID, run.Host, run.Label = time.UnixMilli(f.number()), int(f.number()), f.word(), f.rest
+	}
+	return run
 }

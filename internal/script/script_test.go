@@ -26,7 +26,7 @@ func TestCompanionsShareTheirLocksSlot(t *testing.T) {
 	for seed := range 300 {
 		prefix := text.Example(seed)
 		key := NewKey(prefix, text.Example(-seed))
-		marker := runMarker([]Key{key, key})[0].Lock
+		marker := ValueKey([]Key{key, key}).Lock
 		for _, k := range []string{key.Lock, key.Ledger, SlotCounter(prefix, key.Slot), marker} {
 			if slot := server.Do("cluster", "keyslot", k); slot != int64(key.Slot) {
 				t.Fatalf("%q is in slot %d, and %q in %d", k, slot, key.Lock, key.Slot)
@@ -44,7 +44,7 @@ const (
 	storedLedger = "app:job:holdfast:ledger:plok"
 )
 
-var storedClaim = Claim{storedID, 1798761600000123}
+var storedClaim = Credential{ID: storedID, Fence: 1798761600000123}
 
 func TestFormat1(t *testing.T) {
 	terms := Terms{Kind: Semaphore, Permits: 2, Limit: 5, TTL: 10 * time.Second, PID: 4242, Host: "web-1", Label: "nightly report"}
@@ -53,7 +53,7 @@ func TestFormat1(t *testing.T) {
 	token, _ := ParseToken(storedToken)
 	wantToken := Token{storedClaim, Terms{Kind: Semaphore, Permits: 2, Limit: 5, TTL: 10 * time.Second}, 1, "app:", []string{"pool 1"}}
 	for _, pair := range [][2]any{
-		{holder, Holder{Terms: terms, Claim: storedClaim, Since: time.UnixMilli(1798761600000)}},
+		{holder, Holder{Terms: terms, Credential: storedClaim, Since: time.UnixMilli(1798761600000)}},
 		{terms.ticket(storedID, true), storedHolder[43:]},
 		{push, Push{storedClaim, time.UnixMicro(1798761600000456), 1500 * time.Millisecond}},
 		{wantToken.String(), storedToken},

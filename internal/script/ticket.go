@@ -50,11 +50,17 @@ func (t *Terms) ticket(id ID, wait bool) string {
 	}
 	text := append(make([]byte, 0, 128), id...)
 	text = append(text, ' ', byte(t.Kind), ' ')
-	for _, n := range [...]int64{int64(t.Permits), int64(t.Limit), t.TTL.Milliseconds(), patience, turns, int64(t.PID)} {
+	for _, n := range [...]int64{int64(t.Permits), int64(t.Limit), t.TTL.Milliseconds(), patience, turns} {
 		text = append(strconv.AppendInt(text, n, 10), ' ')
 	}
+	return string(t.appendWho(text))
+}
+
+// appendWho adds "<pid> <host> <label>".
+func (t *Terms) appendWho(text []byte) []byte {
+	text = append(strconv.AppendInt(text, int64(t.PID), 10), ' ')
 	text = append(text, strings.ReplaceAll(t.Host, " ", "-")...)
-	return string(append(append(text, ' '), t.Label...))
+	return append(append(text, ' '), t.Label...)
 }
 
 func parseTicket(text string) (ID, Terms, bool) {
@@ -66,27 +72,23 @@ func parseTicket(text string) (ID, Terms, bool) {
 	return id, terms, !f.bad && id.Valid()
 }
 
-// A Claim is a grant's ID and fence.
-type Claim struct {
+// A Credential matches the grant that has its ID and no higher fence than it knows of.
+type Credential struct {
 	ID    ID
 	Fence int64
+	// ServerFence is the fence that this server gave, if the grant has since taken a lower one.
+	ServerFence int64
 }
 
-// A Proof matches the grant that has its ID and no higher fence than it knows of.
-type Proof struct {
-	Claim
-	Granted int64 // the fence that this server gave, if the claim has since taken a lower one
-}
-
-// AnyFence makes a proof match whatever was granted to its ID.
+// AnyFence makes a credential match whatever was granted to its ID.
 const AnyFence = 1<<53 - 1
 
 // text begins with the very bytes that an undisturbed holder's record contains.
-func (p Proof) text() string {
-	text := appendFence(append(make([]byte, 0, 64), "h "...), p.Fence)
-	text = append(append(text, ' '), p.ID...)
-	if p.Granted > p.Fence {
-		text = appendFence(text, p.Granted)
+func (c Credential) text() string {
+	text := appendFence(append(make([]byte, 0, 64), "h "...), c.Fence)
+	text = append(append(text, ' '), c.ID...)
+	if c.ServerFence > c.Fence {
+		text = appendFence(text, c.ServerFence)
 	}
 	return string(text)
 }

@@ -18,7 +18,7 @@ const (
 // A Token is all that another process needs to take up a grant. Of its terms it keeps the kind,
 // permits, limit and TTL.
 type Token struct {
-	Claim
+	Credential
 	Terms   Terms
 	Servers int
 	Prefix  string
@@ -57,7 +57,7 @@ func ParseToken(text string) (Token, error) {
 
 func parseTokenBody(body string) (Token, error) {
 	f := fields{rest: body}
-	t := Token{Claim: Claim{ID(f.word()), f.number()}}
+	t := Token{Credential: Credential{ID: ID(f.word()), Fence: f.number()}}
 	t.Terms = Terms{Kind: f.kind(), Permits: int(f.number()), Limit: int(f.number()), TTL: f.millis()}
 	t.Servers, t.Prefix = int(f.number()), f.counted()
 	for f.rest != "" && !f.bad {

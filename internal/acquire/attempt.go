@@ -1,0 +1,186 @@
+package acquire
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/holdfast/holdfast/internal/fault"
+	"github.com/holdfast/holdfast/internal/lease"
+	"github.com/holdfast/holdfast/internal/safety"
+	"github.com/holdfast/holdfast/internal/script"
+	"github.com/holdfast/holdfast/internal/store"
+)
+
+// A state says what the server has under an attempt's ID.
+type state uint8
+
+const (
+	clean   state = iota // nothing
+	unsure               // perhaps a grant or a place, since a request went wrong
+	queued               // a place in the queue, or the grant that came of it
+	sole                 // a grant of a lock that was free
+	crowded              // a grant of a lock that others hold or wait for
+)
+
+// An attempt is one request's dealings with one server. One goroutine at a time asks and waits.
+// Once it is granted, it is a lease.Grant.
+type attempt struct {
+	server *server
+	req    Request
+	holder script.Credential // Its fence is 0 until the grant.
+	id     script.ID
+
+	state state
+	// doubt says that a copy of a request went unanswered, and may yet take the lock again.
+	doubt bool
+	wait  *waiting // nil unless the first answer was no
+
+	mu       sync.Mutex
+	validity safety.Validity
+}
+
+// newAttempt prepares a request. It may have several keys only if they are mutexes that one script
+// can reach, and it does not wait.
+func (s *server) newAttempt(id script.ID, req Request) *attempt {
+	return &attempt{server: s, id: id, req: req}
+}
+
+// adopt returns an attempt that was granted earlier, here or in another process. It is good for
+// nothing until it has been renewed, which also gives every key its fence.
+func (s *server) adopt(holder script.Credential, req Request) *attempt {
+	return &attempt{server: s, id: holder.ID, req: req, holder: holder, state: sole}
+}
+
+func (a *attempt) isGranted() bool { return a.state >= sole }
+
+func (a *attempt) request() script.Op {
+	switch {
+	case !a.req.Wait:
+		return script.Take(a.req.Keys, a.id, a.req.Terms)
+	case a.state == queued:
+		return script.CheckIn(a.req.Keys, a.id, a.req.Terms, a.server.inbox.hasResting(a.req.Keys[0].Lock))
+	}
+	return script.Acquire(a.req.Keys, a.id, a.req.Terms, true)
+}
+
+// ask makes one request, and returns nil if it is granted. Otherwise the attempt must be waited for
+// or abandoned.
+func (a *attempt) ask(ctx context.Context) error {
+	missed := a.server.inbox.missed.Load()
+	err := a.take(a.server.Do(ctx, a.request()))
+	if err != nil {
+		a.wait.missed = missed
+	}
+	return err
+}
+
+// take moves the attempt on by the result of a request.
+func (a *attempt) take(r store.Result) error {
+	err := a.account(&r)
+	if err == nil {
+		if err = a.accept(r.Fence, safety.NewValidity(r.Sent, a.req.Terms.TTL, r.Proof), r.Alone); err == nil {
+			return nil
+		}
+	}
+	if a.wait == nil {
+		a.wait = new(waiting)
+	}
+	a.wait.last = r
+	return err
+}
+
+// account notes what a request may have left on the server, and returns why it got no grant.
+func (a *attempt) account(r *store.Result) error {
+	a.doubt = a.doubt || r.Doubt
+	if refused := r.Err == nil && r.Verdict == script.Busy; a.state == clean && (r.Doubt || r.Left && !refused) {
+		a.state = unsure
+	}
+	switch {
+	case r.Err != nil || r.Verdict == script.Granted:
+		return r.Err
+	case r.Verdict == script.Busy:
+		return &fault.Busy{Key: a.req.Keys[r.BusyIndex()], Holder: r.Holder()}
+	case r.Verdict != script.Queued:
+		return lossOf(r)
+	}
+	holder := r.Holder()
+	if a.state = queued; holder == nil && r.Grace != nil {
+		return r.Grace
+	}
+	return &fault.Busy{Key: a.req.Keys[0], Holder: holder}
+}
+
+func (a *attempt) accept(fence int64, validity safety.Validity, alone bool) error {
+	if !validity.Usable(a.req.Terms.TTL) {
+		return errTooSlow
+	}
+	a.stopListening()
+	if a.state != queued && (alone || a.req.Terms.Kind == script.Mutex) {
+		a.state = sole
+	} else {
+		a.state = crowded
+	}
+	a.holder, a.validity, a.wait = script.Credential{ID: a.id, Fence: fence}, validity, nil
+	return nil
+}
+
+// fences returns how many consecutive fences the grant has. A late copy of the first request may have
+// found the lock free, and then it got only one.
+func (a *attempt) fences() int {
+	if a.state == crowded && !a.doubt {
+		return script.MaxTurns
+	}
+	return 1
+}
+
+func (a *attempt) Fence() int64 { return a.holder.Fence }
+
+func (a *attempt) Export() script.Credential { return a.holder }
+
+func (a *attempt) Validity() safety.Validity {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.validity
+}
+
+func (a *attempt) Watch(changed func()) (stop func()) {
+	return a.server.Watch(script.Locks(a.req.Keys), changed)
+}
+
+func (a *attempt) Renew(r lease.Renewal, done func(error)) {
+	op := script.Renew(a.req.Keys, a.req.Terms.Kind, a.holder, r.TTL)
+	if a.req.Terms.Kind == script.Mutex && a.Validity().Expiry.IsZero() {
+		op = script.Raise(a.req.Keys, a.holder, r.TTL)
+	}
+	op.Grants, op.Lasting = r.Resumes, r.Caller != nil && safety.Lasting(r.TTL)
+	a.server.Start(r.Caller, op, func(result *store.Result) {
+		err := lossOf(result)
+		if err == nil {
+			shown := safety.NewValidity(result.Sent, r.TTL, result.Proof)
+			a.mu.Lock()
+			if r.TTL > 0 || !a.validity.Expiry.IsZero() {
+				a.validity = a.validity.Join(shown)
+			}
+			a.mu.Unlock()
+		}
+		done(err)
+	})
+}
+
+var errGone = fault.Errorf(fault.ErrLost, "the server no longer has it")
+
+// lossOf turns an answer that a grant is gone into an error.
+func lossOf(r *store.Result) error {
+	switch {
+	case errors.Is(r.Err, fault.ErrInvalid):
+		return fault.Errorf(fault.ErrLost, "its key now holds other data")
+	case r.Err != nil:
+		return r.Err
+	case r.Verdict == script.Lost:
+		return errGone
+	case r.Verdict == script.Revoked:
+		return fault.Errorf(fault.ErrLost, "it was revoked or deleted")
+	}
+	return nil
+}

@@ -1,0 +1,64 @@
+package acquire
+
+import (
+	"container/list"
+
+	"github.com/holdfast/holdfast/internal/script"
+)
+
+const maxOnDuty = 8
+
+// A crowd is one client's waiters in one queue. The first few check in, and keep the others alive,
+// who rest. So waiting costs the same however many wait.
+type crowd struct {
+	lock    string
+	onDuty  int
+	resting list.List // of *listener, in order of arrival
+}
+
+// onDuty adds a waiter to its crowd, if it is new, and reports whether it must check in.
+func (in *inbox) onDuty(l *listener, lock string) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.hangUp != nil && in.seal != in.store.Seal() { // The subscription may be to a former primary.
+		in.hangUp()
+	}
+	if l.crowd == nil {
+		if in.crowds[lock] == nil {
+			in.crowds[lock] = &crowd{lock: lock}
+		}
+		if l.crowd = in.crowds[lock]; l.crowd.onDuty < maxOnDuty {
+			l.crowd.onDuty++
+		} else {
+			l.resting = l.crowd.resting.PushBack(l)
+		}
+	}
+	return l.resting == nil
+}
+
+// hasResting reports whether some waiters for a lock are at rest.
+func (in *inbox) hasResting(lock string) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	c := in.crowds[lock]
+	return c != nil && c.resting.Len() > 0
+}
+
+// leaveCrowd passes a waiter's duty to the first at rest. The caller holds in.mu.
+func (in *inbox) leaveCrowd(l *listener) {
+	c := l.crowd
+	l.crowd = nil
+	switch {
+	case c == nil:
+	case l.resting != nil:
+		c.resting.Remove(l.resting)
+	case c.resting.Len() > 0:
+		next, _ := c.resting.Remove(c.resting.Front()).(*listener)
+		next.resting = nil
+		next.offer(script.Push{})
+	default:
+		if c.onDuty--; c.onDuty == 0 {
+			delete(in.crowds, c.lock)
+		}
+	}
+}

@@ -1,0 +1,79 @@
+package acquire
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/fault"
+	"github.com/holdfast/holdfast/internal/lease"
+)
+
+// turns lets a client's goroutines share one place in a mutex's queue. When the place is granted,
+// those that were already waiting take turns without a round trip.
+type turns struct {
+	server *server
+
+	mu sync.Mutex
+	// A line is nil while one goroutine is asking the server and nobody has come after it.
+	lines map[lineKey]*line
+}
+
+// Only requests that the server cannot tell apart may share a grant.
+type lineKey struct {
+	lock  string
+	ttl   time.Duration
+	label string
+}
+
+func (t *turns) acquire(ctx context.Context, req Request) (lease.Grant, error) {
+	key := lineKey{req.Keys[0].Lock, req.Terms.TTL, req.Terms.Label}
+	t.mu.Lock()
+	if _, asked := t.lines[key]; asked {
+		l := t.line(key, req)
+		if fault.Outlasts(l.obstacle, ctx) {
+			defer t.mu.Unlock()
+			return nil, l.obstacle
+		}
+		w := l.join(ctx, l.waiters.PushBack)
+		t.mu.Unlock()
+		return l.await(ctx, w)
+	}
+	t.lines[key] = nil
+	t.mu.Unlock()
+
+	// Most locks are free, so the first goroutine asks for itself.
+	a := t.server.newAttempt(t.server.IDs().Next(), req)
+	err := a.ask(ctx)
+
+	t.mu.Lock()
+	if err != nil && fault.IsObstacle(err) && !fault.Outlasts(err, ctx) && ctx.Err() == nil {
+		l := t.line(key, req)
+		w := l.join(ctx, l.waiters.PushFront)
+		l.start(a, err)
+		t.mu.Unlock()
+		return l.await(ctx, w)
+	}
+	switch l := t.lines[key]; {
+	case l == nil:
+		delete(t.lines, key)
+	case err == nil:
+		l.start(nil, l.heldHere(a))
+	default:
+		l.start(nil, nil)
+	}
+	t.mu.Unlock()
+	if err != nil {
+		abandon(a)
+		return nil, err
+	}
+	return a, nil
+}
+
+// line returns the line for a key, and makes it if need be. The caller holds t.mu.
+func (t *turns) line(key lineKey, req Request) *line {
+	if t.lines[key] == nil {
+		t.lines[key] = &line{turns: t, key: key, req: req}
+	}
+	return t.lines[key]
+}

@@ -1,0 +1,113 @@
+package acquire
+
+import (
+	"context"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/fault"
+	"github.com/holdfast/holdfast/internal/safety"
+	"github.com/holdfast/holdfast/internal/script"
+	"github.com/holdfast/holdfast/internal/store"
+)
+
+// waiting is the state of an attempt between its first answer and its grant.
+type waiting struct {
+	last     store.Result // of the latest request
+	missed   int64        // the inbox's count, from before that was sent
+	listener *listener    // nil until it listens for pushes
+	backoff  fault.Backoff
+}
+
+// obtain asks and, if the request allows, waits. An attempt that fails must be abandoned.
+func (a *attempt) obtain(ctx context.Context) error {
+	err := a.ask(ctx)
+	if a.req.Wait && err != nil {
+		err = a.waitOut(ctx, err, func(error) {})
+	}
+	return err
+}
+
+// waitOut goes on from an error of ask until the lock is granted, something fails for good or ctx
+// ends. It tells of each obstacle on the way.
+func (a *attempt) waitOut(ctx context.Context, first error, tell func(error)) error {
+	pause := func(obstacle error) {
+		tell(obstacle)
+		a.pause(ctx, obstacle)
+	}
+	err := fault.Retry(ctx, fault.IsObstacle, pause, func() (err error) {
+		if err, first = first, nil; err == nil && !a.isGranted() {
+			err = a.ask(ctx)
+		}
+		return err
+	})
+	if err != nil && ctx.Err() != nil {
+		return a.server.obstacle(err)
+	}
+	return err
+}
+
+func (a *attempt) stopListening() {
+	if a.wait != nil && a.wait.listener != nil {
+		a.server.inbox.leave(a.wait.listener)
+	}
+}
+
+// pause returns when it is time to ask again, or when a push has granted the lock.
+func (a *attempt) pause(ctx context.Context, obstacle error) {
+	w, inbox := a.wait, &a.server.inbox
+	if w.last.Err != nil || w.last.Verdict != script.Queued {
+		w.backoff.Wait(ctx, obstacle)
+		return
+	}
+	if w.listener == nil {
+		w.listener = inbox.listen(a.id, w.missed)
+	}
+	var due <-chan time.Time
+	if inbox.onDuty(w.listener, a.req.Keys[0].Lock) {
+		timer := time.NewTimer(a.checkInDelay())
+		defer timer.Stop()
+		due = timer.C
+	}
+	select {
+	case push := <-w.listener.pushes:
+		a.acceptPush(push)
+	case <-due:
+	case <-ctx.Done():
+	}
+}
+
+// checkInDelay is short enough to keep the place, and to claim a grant whose push was lost.
+func (a *attempt) checkInDelay() time.Duration {
+	terms, last, hears := a.req.Terms, &a.wait.last, a.server.inbox.live.Load()
+	delay := min(terms.Patience()/4, terms.TTL/2)
+	if hears && !last.First() && terms.TTL >= script.MaxPatience {
+		delay = terms.Patience() * 5 / 8
+	}
+	holder := last.Holder()
+	if holder != nil && holder.ExpiresIn >= 0 { // A lapse is announced by nobody.
+		delay = min(delay, holder.ExpiresIn+time.Millisecond)
+	}
+	if last.First() && (!hears || holder != nil && holder.Kind == script.Foreign) {
+		delay = min(delay, a.wait.backoff.Next())
+	}
+	if end, isGrace := fault.GraceEnd(last.Grace); isGrace { // Nor is the end of a grace.
+		delay = min(delay, max(time.Until(end), a.wait.backoff.Next()))
+	}
+	return delay
+}
+
+// acceptPush takes a push as the grant, where that is safe. Otherwise the next request claims it.
+func (a *attempt) acceptPush(push script.Push) {
+	last := &a.wait.last
+	elapsed := push.Time.Sub(last.Time)
+	// A fixed lease needs its whole TTL, and over a long time the two clocks drift apart.
+	if last.Proof.IsZero() || a.req.Fixed || elapsed <= 0 || elapsed > script.MaxPatience ||
+		!a.server.Fresh() || !a.server.inbox.liveSince(last.Sent) {
+		return
+	}
+	// The push may have been delayed. The grant was made no sooner than the last request was
+	// sent, plus the time that has passed on the server since that request ran.
+	if start := last.Sent.Add(elapsed - elapsed/100); start.Before(time.Now()) {
+		_ = a.accept(push.Fence, safety.NewValidity(start, push.Lifetime, last.Proof), false)
+	}
+}

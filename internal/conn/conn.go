@@ -1,0 +1,163 @@
+// Package conn is all that holdfast knows of go-redis: how to send commands once, to subscribe, to
+// make a new connection, to find the primary that has a key, and to tell errors apart.
+package conn
+
+import (
+	"context"
+	"reflect"
+	"sync"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/holdfast/holdfast/internal/fault"
+)
+
+// router is a client that knows which primary has a key, as *redis.ClusterClient does.
+type router interface {
+	redis.UniversalClient
+	MasterForKey(ctx context.Context, key string) (*redis.Client, error)
+	ForEachMaster(ctx context.Context, fn func(context.Context, *redis.Client) error) error
+	ReloadState(ctx context.Context)
+}
+
+// A Deployment is the servers behind one of the user's clients.
+type Deployment struct {
+	rdb    redis.UniversalClient
+	only   *Server // nil if there is a router
+	router router
+
+	mu      sync.RWMutex
+	servers map[*redis.Client]*Server
+}
+
+// New returns the deployment behind a client, or behind a wrapper that embeds one. It does no I/O.
+func New(rdb redis.UniversalClient) (*Deployment, error) {
+	switch inner := rdb.(type) {
+	case nil:
+		return nil, errNilClient
+	case *redis.Client:
+		if inner == nil {
+			return nil, errNilClient
+		}
+		return &Deployment{rdb: inner, only: &Server{rdb: inner}}, nil
+	case router:
+		if inner == (*redis.ClusterClient)(nil) {
+			return nil, errNilClient
+		}
+		return &Deployment{rdb: inner, router: inner, servers: map[*redis.Client]*Server{}}, nil
+	}
+	if inner, wraps := embeddedClient(rdb); wraps {
+		return New(inner)
+	}
+	return nil, fault.Errorf(fault.ErrUnsafeServer,
+		"a %T may send one name to two servers, for all that can be told: pass the *redis.Client or *redis.ClusterClient itself, or use NewQuorum", rdb)
+}
+
+var errNilClient = fault.Errorf(fault.ErrInvalid, "the Redis client is nil")
+
+// embeddedClient looks into a wrapper such as struct{ redis.UniversalClient }, which hides the
+// methods that tell a Cluster from a Ring.
+func embeddedClient(wrapper redis.UniversalClient) (redis.UniversalClient, bool) {
+	if value := reflect.Indirect(reflect.ValueOf(wrapper)); value.Kind() == reflect.Struct {
+		for field, inner := range value.Fields() {
+			if field.Anonymous && field.IsExported() && field.Type.Implements(reflect.TypeFor[redis.UniversalClient]()) {
+				rdb, _ := inner.Interface().(redis.UniversalClient)
+				return rdb, true
+			}
+		}
+	}
+	return nil, false
+}
+
+// Only returns the one server of a deployment that has no router, and otherwise nil.
+func (d *Deployment) Only() *Server { return d.only }
+
+// PrimaryOf returns the server that has a key. It blocks until the router has its map.
+func (d *Deployment) PrimaryOf(ctx context.Context, key string) (*Server, error) {
+	rdb, err := d.router.MasterForKey(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	return d.server(rdb), nil
+}
+
+// Primaries asks which servers are the primaries.
+func (d *Deployment) Primaries(ctx context.Context) ([]*Server, error) {
+	if d.only != nil {
+		return []*Server{d.only}, nil
+	}
+	var mu sync.Mutex
+	var servers []*Server
+	err := d.router.ForEachMaster(ctx, func(_ context.Context, rdb *redis.Client) error {
+		mu.Lock()
+		defer mu.Unlock()
+		servers = append(servers, d.server(rdb))
+		return nil
+	})
+	return servers, err
+}
+
+// Reroute has the router refresh its map in the background.
+func (d *Deployment) Reroute(ctx context.Context) {
+	if d.router != nil {
+		d.router.ReloadState(ctx)
+	}
+}
+
+// server wraps one of the router's own clients, which have the user's hooks.
+func (d *Deployment) server(rdb *redis.Client) *Server {
+	d.mu.RLock()
+	s := d.servers[rdb]
+	d.mu.RUnlock()
+	if s != nil {
+		return s
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.servers[rdb] == nil {
+		d.servers[rdb] = &Server{rdb: rdb}
+	}
+	return d.servers[rdb]
+}
+
+// Forget drops a server whose client the router has closed.
+func (d *Deployment) Forget(s *Server) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	delete(d.servers, s.rdb)
+	s.close()
+}
+
+// Subscribe opens a subscription to a channel, on any of the servers.
+func (d *Deployment) Subscribe(ctx context.Context, channel string) *Subscription {
+	return newSubscription(ctx, d.rdb.Subscribe(ctx, channel))
+}
+
+// Close closes the connections that were made here. It leaves the user's client open.
+func (d *Deployment) Close() {
+	if d.only != nil {
+		d.only.close()
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, s := range d.servers {
+		s.close()
+	}
+}
+
+// Await returns when ctx ends, which a go-redis call on a silent connection does not.
+func Await[T any](ctx context.Context, blocking func() (T, error)) (T, error) {
+	var value, zero T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		value, err = blocking()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return value, err
+	case <-ctx.Done():
+		return zero, fault.ErrNoAnswer
+	}
+}

@@ -1,0 +1,104 @@
+package lease
+
+import (
+	"container/heap"
+	"time"
+)
+
+// An alarm is a hold's place in a clock.
+type alarm struct {
+	at    moment
+	index int // counted from 1; 0 if it is not set
+}
+
+// A clock rings for each hold at its own moment, with one timer. It is guarded by keeper.mu.
+type clock struct {
+	keeper *Keeper
+	which  int // of a hold's alarms
+	ring   func(*Hold)
+
+	holds []*Hold // a heap
+	timer *time.Timer
+	armed bool
+	next  moment // when the timer fires
+}
+
+func (c *clock) set(h *Hold, at moment) {
+	a := &h.alarms[c.which]
+	if a.at = at; a.index == 0 {
+		heap.Push(c, h)
+	} else {
+		heap.Fix(c, a.index-1)
+	}
+	c.arm(at)
+}
+
+// cancel leaves the timer alone, since most holds end long before it fires.
+func (c *clock) cancel(h *Hold) {
+	if index := h.alarms[c.which].index; index != 0 {
+		heap.Remove(c, index-1)
+	}
+}
+
+func (c *clock) arm(at moment) {
+	if c.armed && c.next <= at {
+		return
+	}
+	if c.armed, c.next = true, at; c.timer == nil {
+		c.timer = time.AfterFunc(at-c.keeper.now(), c.fire)
+	} else {
+		c.timer.Reset(at - c.keeper.now())
+	}
+}
+
+// fire takes the holds that are due a few at a time, so that it keeps nobody from the mutex for long.
+func (c *clock) fire() {
+	k, due := c.keeper, make([]*Hold, 0, 256)
+	for more := true; more; due = due[:0] {
+		k.mu.Lock()
+		for now := k.now(); len(c.holds) > 0 && c.at(0) <= now && len(due) < cap(due); {
+			due = append(due, heap.Pop(c).(*Hold)) //nolint:forcetypeassert // It holds nothing else.
+		}
+		if more = len(due) == cap(due); !more {
+			if c.armed = false; len(c.holds) > 0 {
+				c.arm(c.at(0))
+			}
+		}
+		k.mu.Unlock()
+		for _, h := range due {
+			c.ring(h)
+		}
+	}
+}
+
+func (c *clock) stop() {
+	if c.timer != nil {
+		c.timer.Stop()
+	}
+}
+
+func (c *clock) at(i int) moment { return c.holds[i].alarms[c.which].at }
+
+// These implement heap.Interface.
+
+func (c *clock) Len() int           { return len(c.holds) }
+func (c *clock) Less(i, j int) bool { return c.at(i) < c.at(j) }
+
+func (c *clock) Swap(i, j int) {
+	c.holds[i], c.holds[j] = c.holds[j], c.holds[i]
+	c.holds[i].alarms[c.which].index, c.holds[j].alarms[c.which].index = i+1, j+1
+}
+
+func (c *clock) Push(hold any) {
+	h, _ := hold.(*Hold)
+	c.holds = append(c.holds, h)
+	h.alarms[c.which].index = len(c.holds)
+}
+
+func (c *clock) Pop() any {
+	last := len(c.holds) - 1
+	h := c.holds[last]
+	c.holds[last], c.holds = nil, c.holds[:last]
+	h.alarms[c.which].index = 0
+	return h
+}

@@ -1,0 +1,9 @@
+-- By its receipt, the second run of a batch can tell its own releases from lost locks. A receipt's
+-- ending is its field, so they never pile up.
+if released and receipt ~= '' then
+  try('HSET', counter, sub(receipt, -2), receipt)
+end
+if pins then
+  pins.flush()
+end
+return reply or fence

@@ -1,0 +1,179 @@
+-- What is stored, and how it is read and written. A lock is a string, which names its one owner
+-- or counts shared permits, and a ledger of its waiters and shared holders. The ledger is a sorted
+-- set of lines with equal scores, so a line is found by its beginning.
+
+local match, format = string.match, string.format
+local now = math.floor(clock() / 1000) -- milliseconds
+reply = {fence, micros}
+local mayGrant = ARGV[3] ~= ''
+
+local HELD, WANTED, REVOKED = 'h', 'w', 'r'
+local SHARED = 'holdfast1 shared '
+
+-- Few batches need the functions on shared holders, so they are defined on first use.
+local sharers
+
+local function parseTicket(text)
+  local id, kind, permits, limit, ttl, patience, turns =
+    match(text, '^([^ ]+) (.) (%d+) (%d+) (%d+) (%d+) (%d+) ')
+  return {text = text, id = id, exclusive = kind == 'm', permits = permits + 0, limit = limit + 0,
+    ttl = ttl + 0, patience = patience + 0, turns = turns}
+end
+
+-- parseHolder returns nil for a value that is not a holder's record.
+local function parseHolder(value)
+  if value and match(value, '^holdfast1 %d') and #value > $holder.id> then
+    return {since = sub(value, $holder.since), state = sub(value, $holder.state), fence = sub(value, $holder.fence),
+      id = sub(value, $holder.id), exclusive = sub(value, $holder.kind) == 'm', ticket = sub(value, $holder.id<)}
+  end
+end
+
+local function formatHolder(holder)
+  return 'holdfast1 ' .. holder.since .. ' ' .. holder.state .. ' ' .. holder.fence .. ' ' .. holder.ticket
+end
+
+-- A credential matches the holder that has its ID and no higher fence than it knows of. A higher one
+-- comes from the late copy of an acquire, which must not revive a lapsed lease.
+local function matches(holder, credential)
+  local highest = #credential > $credential.id> and sub(credential, $credential.id> + 1) or sub(credential, $credential.fence)
+  return holder and holder.id == sub(credential, $credential.id) and holder.fence <= highest
+end
+
+local function firstLine(lock, start)
+  return call('ZRANGEBYLEX', lock.ledger, '[' .. start, '(' .. start .. '~', 'LIMIT', '0', '1')[1]
+end
+
+-- keepSet makes a sorted set outlast what was just written to it.
+local function keepSet(key, millis)
+  if pins then
+    if pins.left(key) < millis + 100 then
+      call('PERSIST', key)
+      pins.put(key, '', millis + 500)
+    end
+  elseif call('PTTL', key) < millis + 100 then
+    call('PEXPIRE', key, format('%d', millis + 500))
+  end
+end
+
+-- Waiters are "w <id> <arrival> <alive until> <ticket>", and are ordered by "wa <arrival> <id>".
+
+local function findWaiter(lock, id)
+  local line = lock.queued ~= false and firstLine(lock, 'w ' .. id .. ' ')
+  return line and {line = line, id = id, arrival = sub(line, $waiter.arrival),
+    aliveUntil = sub(line, $waiter.alive) + 0, ticket = sub(line, $waiter.ticket<)}
+end
+
+-- putWaiter adds a waiter, or lets one that is there keep its place for longer.
+local function putWaiter(lock, ticket, old)
+  local arrival = old and old.arrival or format('%016d', micros)
+  if old then
+    call('ZREM', lock.ledger, old.line)
+  end
+  call('ZADD', lock.ledger, '0', 'wa ' .. arrival .. ' ' .. ticket.id, '0',
+    'w ' .. ticket.id .. ' ' .. arrival .. format(' %013d ', now + ticket.patience) .. ticket.text)
+  keepSet(lock.ledger, ticket.patience)
+  lock.queued = true
+end
+
+local function removeWaiter(lock, waiter)
+  call('ZREM', lock.ledger, waiter.line, 'wa ' .. waiter.arrival .. ' ' .. waiter.id)
+end
+
+-- A heartbeat is "v <client> <alive until> <since>". With it a client keeps all of its waiters alive,
+-- so that only a few need check in. It revives none that had lapsed before it.
+local function findHeartbeat(lock, id)
+  local line = firstLine(lock, 'v ' .. sub(id, $id.client))
+  return line and {line = line, aliveUntil = sub(line, $heartbeat.alive) + 0, since = sub(line, $heartbeat.since) + 0}
+end
+
+-- read returns a string, or enough of a long one to tell it from a lock and from other strings.
+local function read(key)
+  local value = call('GETRANGE', key, '0', '2047')
+  if value and value ~= '' then
+    return value
+  end
+  return call('EXISTS', key) == 1 and '' or pins and pins.restore(key)
+end
+
+-- While a lock stays shared, a batch reads and writes its string only once.
+local stillShared = {} -- by key
+
+-- open reads a lock. It has an owner, permits in use or a foreign value, or else it is free.
+local function open(key, ledger)
+  local lock = stillShared[key]
+  if lock then
+    lock.stepped, lock.unsettled = false, false
+    return lock
+  end
+  local value = read(key)
+  lock = {
+    key = key, ledger = ledger, value = value, foreign = false, wasShared = false,
+    owner = parseHolder(value), lifetime = nil, used = 0, changed = false, -- what is to be written
+    queued = nil, limited = nil, reaped = false, -- what has been learnt of the ledger
+    stepped = false, unsettled = false, -- the present operation's use of the batch's steps
+  }
+  if value and not lock.owner then
+    local used = match(value, '^' .. SHARED .. '(%d+)$')
+    lock.used, lock.wasShared, lock.foreign = tonumber(used or 0), used, not used
+  end
+  if lock.used > 0 and pins and not firstLine(lock, 'he ') then
+    -- An allkeys policy has taken the ledger. Its holders cannot renew, so their leases end in a grace.
+    local left = math.max(1, math.min(call('PTTL', key), $grace))
+    call('PEXPIRE', key, format('%d', left))
+    pins.put(key, value, left)
+    lock.used, lock.foreign = 0, true
+  elseif (not value or lock.foreign) and firstLine(lock, 'h') then -- Their string is gone.
+    call('ZREMRANGEBYLEX', ledger, '[h', '(i')
+  end
+  return lock
+end
+
+-- write writes the string. It comes last, because a Cluster node that is giving its slot away
+-- refuses to touch a key once it is deleted.
+local function write(lock)
+  if not lock.changed then
+    return
+  end
+  local value, lifetime = lock.owner and formatHolder(lock.owner), lock.lifetime
+  local last = lock.used > 0 and call('ZREVRANGEBYLEX', lock.ledger, '(he ~', '[he ', 'LIMIT', '0', '1')[1]
+  if last and not value then
+    value, lifetime = format('%s%d', SHARED, lock.used), math.max(1, sub(last, $expiry.at) - now)
+    keepSet(lock.ledger, lifetime)
+  end
+  if not value and lock.queued == false then
+    call('DEL', lock.key, lock.ledger) -- with any heartbeats
+  elseif not value then
+    call('DEL', lock.key)
+  elseif lifetime then
+    call('SET', lock.key, value, 'PX', format('%d', lifetime))
+  else
+    call('SET', lock.key, value, 'KEEPTTL')
+  end
+  if pins and value then
+    pins.put(lock.key, value, lifetime or call('PTTL', lock.key))
+  elseif pins then
+    pins.drop(lock.key)
+    if lock.queued == false then
+      pins.drop(lock.ledger)
+    end
+  end
+end
+
+local function save(lock)
+  if lock.wasShared and lock.used > 0 then
+    stillShared[lock.key] = lock
+  else
+    stillShared[lock.key] = nil
+    write(lock)
+  end
+end
+
+-- The whole batch may remove or admit only so many holders and waiters, which bounds the time
+-- for which it stops the server. Every operation gets one step, and later ones finish the job.
+local steps = 64
+local function spendStep(lock)
+  steps = steps - 1
+  lock.unsettled = steps < 0 and lock.stepped
+  lock.stepped = true
+  return not lock.unsettled
+end

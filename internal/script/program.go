@@ -1,0 +1,70 @@
+package script
+
+import (
+	"crypto/sha1" //nolint:gosec // Redis names a script by its SHA-1.
+	"embed"
+	"encoding/hex"
+	"strings"
+	"sync"
+)
+
+//go:embed lua/*.lua
+var files embed.FS
+
+func piece(names ...string) string {
+	var text strings.Builder
+	for _, name := range names {
+		lua, _ := files.ReadFile("lua/" + name + ".lua") // Embedded files cannot fail to be read.
+		text.Write(lua)
+	}
+	return text.String()
+}
+
+// assemble puts the full operations in a block, so that a batch that has no need of them does not
+// pay for defining them.
+func assemble(pins string) string {
+	return expand(piece("batch", "clock") + pins + piece("short") +
+		"if leftOver or not onlyShort then\n" +
+		piece("records", "sharers", "queue", "owned", "holders", "results", "run") +
+		"end\n" + piece("finish"))
+}
+
+var (
+	plainSource  = sync.OnceValue(func() string { return assemble("local pins\n") })
+	pinnedSource = sync.OnceValue(func() string { return assemble(piece("pins")) })
+)
+
+// A Program is a script, and the name under which Redis caches it.
+type Program struct {
+	source string
+	sha    any // a string, converted once for all the commands that use it
+}
+
+func newProgram(source string) Program {
+	sum := sha1.Sum([]byte(source)) //nolint:gosec // As above.
+	return Program{source, hex.EncodeToString(sum[:])}
+}
+
+// sealed returns a comment that makes a script's text unique. The seal comes from the server, so it
+// goes in as a digest.
+func sealed(seal string) string { return "-- " + newProgram(seal).sha.(string) + "\n" } //nolint:forcetypeassert // See Program.
+
+// Operations returns the program that runs batches. It is only ever loaded into the process that the
+// seal names, so any other answers NOSCRIPT, and a batch need not ask who is running it.
+func Operations(seal string, pinned bool) Program {
+	if pinned {
+		return newProgram(sealed(seal) + pinnedSource())
+	}
+	return newProgram(sealed(seal) + plainSource())
+}
+
+// Landmark returns a program that does nothing. That a process has it in its cache shows that it was
+// loaded there, and that survives the removal of every key.
+func Landmark(name string) Program { return newProgram(sealed(name) + "return 1") }
+
+// Load returns a command that caches the program without effect. It names a key because some servers
+// demand one, and it is no SCRIPT LOAD because Redis 6.2 would pass that on to the replicas.
+func (p Program) Load(key string) []any { return []any{"eval", p.source, 1, key, "", 0} }
+
+// Probe returns a command that fails with NOSCRIPT unless the program is cached.
+func (p Program) Probe(key string) []any { return []any{"evalsha", p.sha, 1, key, "", 0} }

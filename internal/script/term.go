@@ -1,0 +1,76 @@
+package script
+
+import (
+	"encoding/json"
+	"errors"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/safety"
+)
+
+// termSource is sent whole each time, so it goes without its comments.
+var termSource = sync.OnceValue(func() string {
+	source := "local call, try, counter = redis.call, redis.pcall, KEYS[1]\n"
+	for line := range strings.Lines(piece("clock", "term")) {
+		code, _, _ := strings.Cut(line, "--")
+		source += strings.TrimSpace(code) + " "
+	}
+	return source
+})
+
+// ReadTerm returns the command that reads the record of the term from a counter.
+func ReadTerm(counter string) []any { return []any{"eval", termSource(), 1, counter} }
+
+// WriteTerm is ReadTerm that first stores a term, if the record is still the expected one.
+func WriteTerm(counter, expected string, term *safety.Term) []any {
+	mark := "" // It tells clients of the first release that this primary has had two replicas.
+	if replicas := term.Replicas.Addresses; len(replicas) >= 2 && len(term.Slots) == 0 {
+		mark = term.RunID + " " + strings.Join(replicas, " ")
+	}
+	return append(ReadTerm(counter), expected, EncodeTerm(term), Stamp(term), mark)
+}
+
+// EncodeTerm returns the record of a term.
+func EncodeTerm(term *safety.Term) string {
+	record, _ := json.Marshal(term) //nolint:errchkjson // A term has only plain fields.
+	return string(record)
+}
+
+// Stamp returns what a batch compares, to know that its client's idea of the term is good enough:
+// the term's ID, and how many replicas make a proof.
+func Stamp(term *safety.Term) string { return term.ID + strconv.Itoa(term.Replicas.Count) }
+
+// A TermReply is the answer to ReadTerm or WriteTerm.
+type TermReply struct {
+	Time   time.Time
+	Record string
+	Term   *safety.Term // nil if there is no record, or it cannot be read
+	// Interpreter is an address in the server's memory.
+	Interpreter string
+}
+
+var errMalformed = errors.New("the server's reply is not the script's")
+
+// ParseTermReply reads the answer to ReadTerm or WriteTerm.
+func ParseTermReply(reply any) (TermReply, error) {
+	items, _ := reply.([]any)
+	if len(items) != 3 {
+		return TermReply{}, errMalformed
+	}
+	micros, _ := items[0].(int64)
+	r := TermReply{Time: time.UnixMicro(micros)}
+	r.Record, _ = items[1].(string)
+	r.Interpreter, _ = items[2].(string)
+	if term := new(safety.Term); json.Unmarshal([]byte(r.Record), term) == nil && term.ID != "" {
+		r.Term = term
+	}
+	return r, nil
+}
+
+// CrossSlot returns a command that a server refuses with CROSSSLOT if it is made of shards.
+func CrossSlot(prefix string) []any {
+	return []any{"eval", "return 1", 2, SlotCounter(prefix, 0), SlotCounter(prefix, slots-1)}
+}

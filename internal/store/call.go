@@ -1,0 +1,129 @@
+package store
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/fault"
+	"github.com/holdfast/holdfast/internal/script"
+)
+
+// A Result is the outcome of an operation.
+type Result struct {
+	script.Answer
+	Err error
+	// Sent is no later than the run that answered.
+	Sent time.Time
+	// Proof is when the server was last known to be the primary. An operation that needs a proof has
+	// one if it succeeded. So has a waiter, if a push may stand for its grant.
+	Proof time.Time
+	// Grace, if it is set for a waiter, says why the server grants nothing yet.
+	Grace error
+	// Left says that the operation may have reached the server.
+	Left bool
+	// Doubt says that a copy of the operation went unanswered. It may have run, or may yet.
+	Doubt bool
+
+	unfinished *call
+}
+
+// Unfinished reports whether the caller left before the operation was over.
+func (r *Result) Unfinished() bool { return r.unfinished != nil }
+
+// Finish waits for an unfinished operation, and returns its outcome.
+func (r *Result) Finish() Result {
+	<-r.unfinished.done
+	return r.unfinished.result
+}
+
+// A call is an operation on its way. Several copies of it may be, and the first answer counts.
+type call struct {
+	op     script.Op
+	ctx    context.Context //nolint:containedctx // Its values go with the commands, for the user's hooks.
+	done   chan struct{}
+	then   func(*Result) // in place of done
+	result Result
+
+	state       atomic.Int32
+	left, doubt atomic.Bool
+}
+
+// The states of a call.
+const (
+	queued = iota
+	departed
+	finished
+)
+
+// An entry is one copy of a call, and the way that it must take.
+type entry struct {
+	*call
+	since   time.Time // of the first departure
+	resends int
+
+	alone    bool // in a batch of its own, since its slot is being moved
+	asking   bool // to the node that is importing its slot
+	declared bool // in a batch of its own slot
+	looking  bool // with a look at the server
+}
+
+// Do runs an operation. If ctx ends first, the error is fault.ErrNoAnswer and it may yet run.
+func (s *Store) Do(ctx context.Context, op script.Op) Result {
+	c, _ := s.spareCalls.Get().(*call)
+	c.op, c.ctx = op, ctx
+	s.route(entry{call: c}, true)
+	if !c.await(ctx) {
+		if c.state.CompareAndSwap(queued, finished) {
+			return Result{Err: fault.ErrNoAnswer}
+		}
+		return Result{Err: fault.ErrNoAnswer, Left: true, unfinished: c}
+	}
+	result := c.result
+	if !result.Doubt { // Otherwise a copy still refers to it.
+		*c = call{done: c.done}
+		s.spareCalls.Put(c)
+	}
+	return result
+}
+
+func (c *call) await(ctx context.Context) (done bool) {
+	select {
+	case <-c.done:
+		return true
+	default:
+	}
+	select {
+	case <-c.done:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// Start sends an operation, and never blocks. Then it calls a function, which must not block either.
+// Close waits for it. The caller's context lends only its values, and is nil for routine work.
+func (s *Store) Start(caller context.Context, op script.Op, then func(*Result)) {
+	s.chores.Add(1)
+	s.route(entry{call: &call{op: op, ctx: caller, then: then}}, false)
+}
+
+// depart reports whether the call is still wanted, and if so keeps it from being withdrawn.
+func (c *call) depart() bool {
+	return c.state.CompareAndSwap(queued, departed) || c.state.Load() == departed
+}
+
+// finish ends a call, unless another copy has.
+func (s *Store) finish(c *call, result Result) {
+	if c.state.Swap(finished) == finished {
+		return
+	}
+	c.result = result
+	c.result.Left, c.result.Doubt = c.left.Load(), c.doubt.Load()
+	if c.then == nil {
+		c.done <- struct{}{}
+		return
+	}
+	c.then(&c.result)
+	s.chores.Add(-1)
+}

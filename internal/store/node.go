@@ -1,0 +1,251 @@
+package store
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/conn"
+	"github.com/holdfast/holdfast/internal/fault"
+)
+
+const (
+	maxLanes  = 8
+	maxFlight = 1024 // locks in one pipeline
+
+	// A caller that sends its own call cannot leave before the read times out. So it does that only
+	// where the last round trip was far shorter.
+	quickTimeout   = 100 * time.Millisecond
+	quickRoundTrip = 10 * time.Millisecond
+)
+
+// A node sends calls to one primary. A lone call leaves at once, and calls that find every lane
+// taken leave together when one is free.
+type node struct {
+	store  *Store
+	server *conn.Server
+
+	health
+	knowledge
+	witnessing
+	tracker tracker
+
+	mu       sync.Mutex
+	pending  []entry
+	busy     int       // lanes
+	resting  int       // senders that are parked on wake
+	wake     chan bool // puts a resting sender to work, or retires it
+	flights  []*flight // those of senders, until they land or stall
+	spare    *flight   // for the next caller that sends its own
+	active   bool      // a flight has left since the watchdog last looked
+	watchdog *time.Timer
+}
+
+func newNode(store *Store, server *conn.Server) *node {
+	n := &node{store: store, server: server, wake: make(chan bool, maxLanes)}
+	n.recovery.probe, n.opening.probe = n.probeRecovery, n.probeOpening
+	return n
+}
+
+// submit takes a call. Handing it to a sender and back would wake two threads, which takes as long as
+// a round trip on loopback. So a caller that may block sends its own, if no batch is forming.
+func (n *node) submit(e entry, mayBlock bool) {
+	if e.ctx == nil && e.op.Renews() {
+		if outage := n.knownOutage(); outage != nil { // One probe goes out, in place of every renewal.
+			n.store.finish(e.call, Result{Err: outage})
+			return
+		}
+	}
+	v := n.view.Load()
+	mayBlock = mayBlock && v != nil && n.isQuickFor(e.ctx) && !(e.op.NeedsProof() && v.term.Replicas.Count > 0)
+	n.mu.Lock()
+	if !mayBlock || len(n.pending) > 0 || n.busy >= n.callerLanes() {
+		n.pending = append(n.pending, e)
+		n.staff()
+		n.mu.Unlock()
+		return
+	}
+	f := n.spare
+	n.spare = nil
+	n.busy++
+	n.mu.Unlock()
+
+	if f == nil {
+		f = &flight{node: n}
+	}
+	e.depart()
+	f.entries = append(f.entries, e)
+	f.fly(e.ctx, v, v.quick)
+	f.deliver()
+
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.busy--
+	n.spare = f
+	n.staff()
+}
+
+// isQuickFor reports whether a caller can wait on the connection itself, and still return in time.
+func (n *node) isQuickFor(ctx context.Context) bool {
+	deadline, limited := ctx.Deadline()
+	return n.stalls.Load() == 0 && n.roundTrip() < quickRoundTrip && (!limited || time.Until(deadline) > quickTimeout)
+}
+
+// lanes is how many flights may be out at once. Close to the server two keep both ends busy, and
+// more would only shrink the batches. Further away, waiting for a lane would cost more than that.
+func (n *node) lanes() int {
+	if time.Duration(n.fastest.Load()) > 300*time.Microsecond {
+		return maxLanes
+	}
+	return 2
+}
+
+func (n *node) callerLanes() int { return n.lanes() - 1 }
+
+// staff puts a sender to work if there is work and a free lane for it.
+func (n *node) staff() {
+	if len(n.pending) == 0 || n.busy >= n.lanes() {
+		return
+	}
+	n.busy++
+	if n.resting > 0 {
+		n.resting--
+		n.wake <- true
+	} else {
+		go n.send()
+	}
+}
+
+// send rests between flights rather than ending, since a new goroutine must first grow its stack.
+func (n *node) send() {
+	for f := (&flight{node: n}); ; {
+		if !n.depart(f) {
+			if !<-n.wake {
+				return
+			}
+			continue
+		}
+		shared := len(f.entries) > 1
+		f.flyInBackground()
+		stalled := n.land(f)
+		if f.deliver(); stalled {
+			n.stragglers.Add(-1)
+			return
+		}
+		if shared {
+			runtime.Gosched() // Callers that were answered together may then ask again together.
+		}
+	}
+}
+
+// depart fills a flight, or counts its sender as resting if there are no calls.
+func (n *node) depart(f *flight) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.active = true; n.watchdog == nil {
+		n.watchdog = time.AfterFunc(minPatience/3, n.watch)
+	}
+	taken, now := 0, time.Now()
+	for size := 0; taken < len(n.pending) && size < maxFlight; taken++ {
+		if e := n.pending[taken]; e.depart() {
+			if e.since.IsZero() {
+				e.since = now
+			}
+			f.entries, size = append(f.entries, e), size+len(e.op.Keys())
+		}
+	}
+	if clear(n.pending[:taken]); taken == len(n.pending) && taken <= maxFlight {
+		n.pending = n.pending[:0]
+	} else {
+		n.pending = n.pending[taken:]
+	}
+	if len(f.entries) == 0 {
+		n.busy--
+		n.resting++
+		return false
+	}
+	f.boarded = now
+	f.due.Store(0)
+	n.flights = append(n.flights, f)
+	return true
+}
+
+// land reports whether a flight had stalled, and so has lost its lane.
+func (n *node) land(f *flight) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	i := slices.Index(n.flights, f)
+	if f.stalled = i < 0; !f.stalled {
+		n.flights = slices.Delete(n.flights, i, i+1)
+	}
+	return f.stalled
+}
+
+// watch keeps a dead connection from holding up the calls on it, or those behind it. It also
+// retires the senders of an idle node.
+func (n *node) watch() {
+	var overdue []entry
+	var sent bool
+	n.mu.Lock()
+	n.flights = slices.DeleteFunc(n.flights, func(f *flight) bool {
+		due := time.Duration(f.due.Load())
+		limit := due
+		if due == 0 && n.store.draining.Load() { // It is waiting for a look, which has timeouts of its own.
+			limit = minPatience
+		}
+		if limit == 0 || time.Since(f.boarded) < limit {
+			return false
+		}
+		for _, e := range f.entries {
+			e.left.Store(true)
+			e.doubt.Store(true)
+		}
+		overdue, sent = append(overdue, f.entries...), sent || due != 0
+		n.stragglers.Add(1)
+		n.busy--
+		return true
+	})
+	for ; !n.active && n.resting > 0; n.resting-- {
+		n.wake <- false
+	}
+	if n.active = false; len(n.flights) > 0 || n.resting > 0 {
+		n.watchdog.Reset(minPatience / 3)
+	} else {
+		n.watchdog = nil
+	}
+	n.mu.Unlock()
+	if sent {
+		n.noteStall()
+	}
+	if len(overdue) > 0 {
+		n.overtake(overdue)
+	}
+}
+
+// overtake sends copies of calls that are unanswered, on another connection. The server may only be
+// slow, so whichever is answered first counts.
+func (n *node) overtake(entries []entry) {
+	if n.store.draining.Load() || time.Since(entries[0].since) > n.giveUpAfter() {
+		n.failAll(entries, n.outage(n.at(fault.ErrNoAnswer.Cause)))
+		return
+	}
+	for _, e := range entries {
+		n.store.route(e, false)
+	}
+}
+
+// failAll ends calls that a server has not answered, and those that were queued behind them.
+func (n *node) failAll(entries []entry, err error) {
+	n.mu.Lock()
+	behind := n.pending
+	n.pending = nil
+	n.mu.Unlock()
+	if outage := fault.AsOutage(err); outage != nil {
+		n.noteOutage(outage, entries[0].op.Keys()[0])
+	}
+	for _, e := range append(behind, entries...) {
+		n.store.finish(e.call, Result{Err: err})
+	}
+}

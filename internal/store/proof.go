@@ -1,0 +1,173 @@
+package store
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/conn"
+	"github.com/holdfast/holdfast/internal/fault"
+	"github.com/holdfast/holdfast/internal/safety"
+	"github.com/holdfast/holdfast/internal/script"
+)
+
+// After a replica has failed to acknowledge, writes do not wait for it for this long. INFO shows it
+// as lagging by then.
+const lagMemory = 3 * time.Second
+
+// acks is what a node expects of its replicas.
+type acks struct {
+	expected  atomic.Int64
+	shortfall atomic.Pointer[time.Time]
+	waitErr   atomic.Pointer[error] // why the server cannot WAIT
+}
+
+// expectAcks waits for the replicas that keep up, so that a dead or loading one stops nothing.
+func (n *node) expectAcks(v *view, sameReign bool) {
+	last := n.shortfall.Load()
+	switch lagging := sameReign && last != nil && time.Since(*last) < lagMemory; {
+	case !v.blind && !lagging:
+		n.expected.Store(int64(v.info.Prompt))
+	case v.blind && !sameReign:
+		n.expected.Store(int64(v.term.Replicas.Count - v.term.Replicas.Excused))
+	}
+}
+
+// isOwnProof reports whether any reply proves the server to be the primary.
+func (n *node) isOwnProof(v *view) bool {
+	if required := n.store.config.ReplicaAcks; required != nil {
+		return *required == 0 // which waives the risk of a failover
+	}
+	return v.term.Replicas.Count == 0
+}
+
+// queueWait adds the one WAIT that serves all the writes before it, if there is a replica to wait for.
+func (n *node) queueWait(pipe *conn.Pipeline, v *view) (wait conn.Command, awaited int) {
+	if n.isOwnProof(v) || n.waitErr.Load() != nil {
+		return wait, 0
+	}
+	awaited = int(n.expected.Load())
+	if required := n.store.config.ReplicaAcks; required != nil {
+		awaited = max(awaited, *required)
+	}
+	timeout := safety.AckTimeout
+	if read := n.server.ReadTimeout(); read > 0 { // WAIT does not extend go-redis's timeout in a pipeline.
+		timeout = max(min(timeout, read/2), time.Millisecond)
+	}
+	if awaited > 0 {
+		wait = pipe.Add("wait", awaited, timeout.Milliseconds())
+	}
+	return wait, awaited
+}
+
+func (n *node) countAcks(wait conn.Command, awaited int) int {
+	acked, err := wait.Int()
+	if conn.IsForbidden(err) {
+		n.waitErr.Store(&err)
+	}
+	if acked < awaited {
+		n.shortfall.Store(new(time.Now()))
+	}
+	if acked != awaited {
+		n.expected.Store(int64(acked))
+	}
+	return acked
+}
+
+// verdict decides on every write that needs a proof. If that takes more than what is known already, it
+// reports so, or with mayBlock set it asks the witnesses.
+func (n *node) verdict(v *view, w safety.Write, mayBlock bool) (proof time.Time, decided bool, err error) {
+	if n.isOwnProof(v) {
+		return w.Sent, true, nil
+	}
+	if required := n.store.config.ReplicaAcks; required != nil && w.Acked < *required {
+		if refusal := n.waitErr.Load(); refusal != nil {
+			return proof, true, fault.Errorf(fault.ErrUnsafeServer, "replica_acks is %d, and the server refuses WAIT (%w): allow it (ACL: +wait), or drop replica_acks", *required, *refusal)
+		}
+		return proof, true, n.unproven("%d replicas acknowledged the write, and replica_acks demands %d", w.Acked, *required)
+	}
+	if v.term.Returned(w.Acked) {
+		n.inBackground(&n.excusing, func() { _ = n.amend(v, func(t *safety.Term, _ *sighting) { t.Excuse(w.Acked) }) })
+	}
+	proven, askFrom := v.term.Judge(w)
+	if proven {
+		return w.Sent, true, nil
+	}
+	asked, ok := n.recentTestimony(v, askFrom)
+	if !ok && !mayBlock {
+		return proof, false, nil
+	}
+	pause := time.Until(askFrom) > 0
+	if pause { // If there is a successor already, the pause is in vain.
+		if _, err = n.testimony(v, w.Answered); err == nil {
+			fault.Sleep(n.store.ctx, time.Until(askFrom))
+		}
+	}
+	if !ok && err == nil {
+		asked, err = n.testimony(v, askFrom)
+	}
+	if pause && err == nil {
+		_ = n.amend(v, func(t *safety.Term, _ *sighting) { t.Excuse(w.Acked) }) // If it fails, the next write pauses too.
+	}
+	return safety.ProofByWitnesses(w, asked), true, err
+}
+
+// proofOfFlight is the verdict on a flight's writes: first on those that the grace covers, and then
+// on those that outlive it.
+type proofOfFlight [2]struct {
+	judged, decided bool
+	proof           time.Time
+	err             error
+	waiting         []claimant
+}
+
+type claimant struct {
+	call   *call
+	result Result
+}
+
+func (p *proofOfFlight) claim(f *flight, e entry, r Result) {
+	part, w := &p[0], f.write
+	if w.Lasting = e.op.Lasting; w.Lasting {
+		part = &p[1]
+	}
+	if !part.judged {
+		part.proof, part.decided, part.err = f.node.verdict(f.view, w, false)
+		part.judged = true
+	}
+	if !part.decided {
+		part.waiting = append(part.waiting, claimant{e.call, r})
+		return
+	}
+	r.Proof, r.Err = part.proof, part.err
+	f.node.store.finish(e.call, r)
+}
+
+// settle leaves the undecided calls to goroutines, so that they hold up no lane.
+func (p *proofOfFlight) settle(f *flight) {
+	for i := range p {
+		if len(p[i].waiting) > 0 {
+			w := f.write
+			w.Lasting = i == 1
+			go f.node.settleClaims(f.view, w, p[i].waiting)
+		}
+	}
+}
+
+func (n *node) settleClaims(v *view, w safety.Write, waiting []claimant) {
+	proof, _, err := n.verdict(v, w, true)
+	if err != nil {
+		n.failedKey.Store(new(waiting[0].call.op.Keys()[0]))
+	}
+	for _, c := range waiting {
+		c.result.Proof, c.result.Err = proof, err
+		n.store.finish(c.call, c.result)
+	}
+}
+
+// prove gets a proof for this very node.
+func (n *node) prove(v *view) Result {
+	c := &call{op: script.Prove(v.homeKey()), done: make(chan struct{}, 1)}
+	n.submit(entry{call: c}, false)
+	<-c.done
+	return c.result
+}

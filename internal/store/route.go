@@ -1,0 +1,123 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/conn"
+	"github.com/holdfast/holdfast/internal/fault"
+	"github.com/holdfast/holdfast/internal/script"
+)
+
+// maxResends bounds what the store tries by itself. Riding out a longer outage is up to the caller.
+const maxResends = 6
+
+var errUnsteady = fault.Outagef("the server keeps changing")
+
+// route gives a call to the node that has its keys. The caller may do the sending, if it will wait anyway.
+func (s *Store) route(e entry, mayBlock bool) {
+	switch {
+	case s.draining.Load() && (e.op.Grants || s.ctx.Err() != nil):
+		s.finish(e.call, Result{Err: fault.ErrClosed})
+	case s.Routed() && s.mapTime.Load() == 0:
+		go s.dispatch(e, false)
+	default:
+		s.dispatch(e, mayBlock)
+	}
+}
+
+func (s *Store) dispatch(e entry, mayBlock bool) {
+	n, err := s.primaryOf(e.op.Keys()[0].Lock)
+	if err != nil {
+		s.finish(e.call, Result{Err: err})
+		return
+	}
+	n.submit(e, mayBlock)
+}
+
+// primaryOf blocks until the router has its map.
+func (s *Store) primaryOf(key string) (*node, error) {
+	if !s.Routed() {
+		return s.only, nil
+	}
+	var began time.Time
+	if s.mapTime.Load() == 0 {
+		began = time.Now()
+	}
+	server, err := s.deployment.PrimaryOf(s.ctx, key)
+	if err != nil {
+		return nil, s.classify(err)
+	}
+	if !began.IsZero() {
+		s.mapTime.Store(int64(time.Since(began)) + 1)
+	}
+	return s.node(server), nil
+}
+
+// mayResend counts a resend. If the call has had its chances, it ends it with an error.
+func (s *Store) mayResend(e *entry, err error) bool {
+	if e.resends++; e.resends > maxResends {
+		s.finish(e.call, Result{Err: err})
+	}
+	e.asking = false
+	return e.resends <= maxResends
+}
+
+func (s *Store) resend(e entry, err error) {
+	if s.mayResend(&e, err) {
+		s.route(e, false)
+	}
+}
+
+// redirect sends calls to the node at an address or, with none, to where a new map says.
+func (s *Store) redirect(addr string, entries []entry, cause error) {
+	find := func(nodes []*node) *node {
+		if i := slices.IndexFunc(nodes, func(n *node) bool { return n.server.Addr() == addr }); i >= 0 {
+			return nodes[i]
+		}
+		return nil
+	}
+	submit := func(n *node) {
+		for _, e := range entries {
+			switch {
+			case n != nil:
+				n.submit(e, false)
+			case e.asking: // The target has no slots yet, and so nowhere to keep a term.
+				s.finish(e.call, Result{Err: cause})
+			default:
+				s.route(e, false)
+			}
+		}
+	}
+	s.deployment.Reroute(s.ctx)
+	if n := find(s.knownNodes()); n != nil || len(entries) == 0 {
+		submit(n)
+		return
+	}
+	go func() {
+		ctx, cancel := context.WithTimeout(s.ctx, time.Second)
+		defer cancel()
+		fault.Sleep(ctx, time.Millisecond<<entries[0].resends)
+		nodes, _ := s.primaries(ctx) // If that fails, the old map will do.
+		submit(find(nodes))
+	}()
+}
+
+// Recall reads a value that was stored under a lock. A value that is there costs one bare command.
+func (s *Store) Recall(ctx context.Context, key script.Key) (value []byte, found bool, err error) {
+	if !s.Routed() || s.mapTime.Load() != 0 {
+		if n, err := s.primaryOf(key.Lock); err == nil {
+			if v := n.view.Load(); v != nil && n.isQuickFor(ctx) {
+				if value, found, err := v.quick.Get(ctx, key.Lock); found || err == nil && !v.term.Pinned {
+					return value, found, nil
+				} else if conn.IsTimeout(err) {
+					n.noteStall()
+				}
+			}
+		}
+	}
+	result := s.Do(ctx, script.Recall(key))
+	text, found := result.Value()
+	return []byte(text), found, result.Err
+}

@@ -1,0 +1,132 @@
+package store
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/conn"
+	"github.com/holdfast/holdfast/internal/fault"
+	"github.com/holdfast/holdfast/internal/safety"
+)
+
+// inBackground starts a chore, unless it is running. Close does not wait for it.
+func (n *node) inBackground(running *atomic.Bool, chore func()) {
+	if running.CompareAndSwap(false, true) {
+		go func() {
+			defer running.Store(false)
+			chore()
+		}()
+	}
+}
+
+// rest keeps a chore from starting again for a while, without a goroutine.
+func (n *node) rest(running *atomic.Bool, d time.Duration, chore func()) {
+	if running.CompareAndSwap(false, true) {
+		go func() {
+			chore()
+			time.AfterFunc(d, func() { running.Store(false) })
+		}()
+	}
+}
+
+// upkeep learns, in the background, what a term lacks.
+func (n *node) upkeep(v *view) {
+	t := v.term
+	if t.Unproven {
+		n.inBackground(&n.confirming, n.confirm)
+	}
+	if t.Predecessor.RunID != "" && v.facts.Now.Sub(t.Began) < safety.WitnessLag {
+		n.inBackground(&n.handingOver, func() { n.seekHandOver(v) })
+	}
+	// Sentinels must be known before they are needed, since an isolated primary hears none.
+	if s := &t.Sentinels; len(s.Addresses) < s.Count || s.Count > 0 && s.Primary == "" {
+		n.rest(&n.listening, safety.Grace, func() {
+			if opinions, _, _ := n.listen(func([]safety.Opinion) bool { return false }); len(opinions) > 0 {
+				_ = n.amend(v, func(t *safety.Term, s *sighting) { t.Hear(opinions, s.facts.Now) })
+			}
+		})
+	}
+	if v.blind && !v.throwaway && n.waitErr.Load() == nil {
+		n.rest(&n.counting, 2*safety.Freshness, func() {
+			count := n.census(t.Replicas.Count)
+			if count > t.Replicas.Count {
+				_ = n.amend(v, func(t *safety.Term, s *sighting) {
+					s.facts.MinReplicas = count
+					t.Absorb(&s.facts)
+				})
+			}
+			n.expected.Store(max(n.expected.Load(), int64(count)))
+		})
+	}
+}
+
+// census counts the replicas where INFO will not list them.
+func (n *node) census(known int) int {
+	ctx, via, cancel := n.bounded(n.server)
+	defer cancel()
+	pipe := via.Pipeline().Begin(ctx)
+	wait := pipe.Add("wait", known+8, 50)
+	_ = pipe.Send()
+	count, err := wait.Int()
+	if conn.IsForbidden(err) {
+		n.waitErr.Store(&err)
+	}
+	return count
+}
+
+// confirm seeks the first proof of a term, for as long as that delays the end of its grace.
+func (n *node) confirm() {
+	ctx, cancel := context.WithTimeout(n.store.ctx, safety.WitnessLag)
+	defer cancel()
+	for v := n.last.Load(); v.term.Unproven; v = n.last.Load() {
+		if result := n.prove(v); result.Err == nil {
+			_ = n.amend(v, func(t *safety.Term, _ *sighting) { t.Confirm(v.serverTime(result.Proof)) })
+		}
+		if n.last.Load().term.Unproven && !fault.Sleep(ctx, outageMemory) {
+			return
+		}
+	}
+}
+
+// seekHandOver asks the replicas of a promoted server whether one is its predecessor, and lost nothing.
+func (n *node) seekHandOver(v *view) {
+	ctx, cancel := context.WithTimeout(n.store.ctx, safety.WitnessLag)
+	defer cancel()
+	for id := v.term.ID; v.term.ID == id && v.term.Predecessor.RunID != ""; {
+		replicas := askAll(v.facts.Replicas, func(addr string) safety.Facts { return n.askReplica(ctx, addr) })
+		next, err := n.vet(func(t *safety.Term, s *sighting) {
+			for i := 0; i < len(replicas) && t.ID == id && !t.HandOver(&replicas[i], s.facts.Now); {
+				i++
+			}
+		})
+		if v = next; err != nil || v.term.Predecessor.RunID != "" && !fault.Sleep(ctx, 100*time.Millisecond) {
+			return
+		}
+	}
+}
+
+// askReplica returns no facts unless the replica is in step with its primary.
+func (n *node) askReplica(ctx context.Context, addr string) safety.Facts {
+	peer := n.server.Replica(addr, n.witnessTimeout())
+	defer peer.Close()
+	pipe := peer.Pipeline(ctx)
+	server, replication := pipe.Add("info", "server"), pipe.Add("info", "replication")
+	_ = pipe.Send()
+	info, err := conn.ParseInfo(server, replication)
+	if err != nil || info.Fields["master_link_status"] != "up" {
+		return safety.Facts{}
+	}
+	return info.Facts(safety.Time(info.Int("server_time_usec") / 1000))
+}
+
+func (n *node) writeOff(v *view) error {
+	present := 0
+	if v.blind {
+		present = n.census(v.term.Replicas.Count)
+	}
+	return n.amend(v, func(t *safety.Term, s *sighting) {
+		s.facts.MinReplicas = max(s.facts.MinReplicas, present)
+		t.WriteOff(&s.facts)
+	})
+}

@@ -1,0 +1,165 @@
+package store
+
+import (
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/conn"
+	"github.com/holdfast/holdfast/internal/fault"
+	"github.com/holdfast/holdfast/internal/safety"
+	"github.com/holdfast/holdfast/internal/script"
+)
+
+// A view is a sighting whose term is in order, with what follows from that for this client.
+type view struct {
+	*sighting
+	term   *safety.Term
+	header script.Header
+	prefix string
+	quick  *conn.Server // for callers that send their own calls
+
+	opens   time.Time // the end of this client's grace
+	mayOpen bool
+	unfit   error // why the server may grant nothing, grace or no grace
+	spreads bool  // one script may use keys of all the node's slots
+
+	heading atomic.Pointer[heading]
+}
+
+// publish makes a sighting the node's view.
+func (n *node) publish(s *sighting) *view {
+	config, last := &n.store.config, n.last.Load()
+	v := &view{sighting: s, term: s.Term, prefix: config.Prefix, quick: n.server.Within(quickTimeout)}
+	sameReign := last != nil && last.term.Seal == v.term.Seal
+	program := script.Program{}
+	if sameReign && last.term.Pinned == v.term.Pinned {
+		program = last.header.Program
+	} else {
+		program = script.Operations(v.term.Seal, v.term.Pinned)
+	}
+	floor := max(s.Time.UnixMicro(), n.store.highestFence.Load())
+	v.header = script.NewHeader(program, s.counter, script.Stamp(v.term), floor)
+
+	grace := config.Grace
+	if s.throwaway {
+		grace = 0
+	}
+	left, mayOpen := v.term.GraceLeft(s.facts.Now, grace)
+	if v.mayOpen = mayOpen; left > 0 {
+		v.opens = s.received.Add(left)
+	}
+	v.spreads = s.shard != nil && s.info.IsStock() && !v.term.Pinned
+	if n.store.slotted.Load() && s.facts.Eviction == safety.EvictsAnything && s.info.Int("evicted_keys") > 0 && !config.AllowEviction {
+		v.unfit = fault.Errorf(fault.ErrUnsafeServer, "this Cluster is evicting under %s, which can take a lock and its pin unnoticed: "+
+			"choose a volatile policy or noeviction, and run CONFIG RESETSTAT, or accept the risk with AllowEviction() (URL: allow_eviction=true)",
+			s.info.Fields["maxmemory_policy"])
+	}
+
+	n.expectAcks(v, sameReign)
+	if !sameReign {
+		n.tracker.restart()
+	}
+	n.last.Store(v)
+	n.view.Store(v)
+	n.upkeep(v)
+	return v
+}
+
+func (v *view) isOpen(now time.Time) bool { return v.mayOpen && !now.Before(v.opens) }
+
+// isFresh reports whether the facts are recent enough for a grant. In a grace they are refreshed
+// sooner, since evidence may end it.
+func (v *view) isFresh(now time.Time) bool {
+	age := now.Sub(v.sent)
+	return age < safety.Freshness/5 || age < safety.Freshness && v.isOpen(now)
+}
+
+// Fresh reports whether the facts of a store that is not routed are recent enough for a grant.
+func (s *Store) Fresh() bool {
+	v, now := s.only.view.Load(), time.Now()
+	return v != nil && v.isOpen(now) && v.isFresh(now)
+}
+
+func (v *view) owns(slot uint16) bool { return v.shard == nil || v.shard.Slots.Has(slot) }
+
+func (v *view) slotCounter(slot uint16) string { return script.SlotCounter(v.prefix, slot) }
+
+// homeKey returns a key that the node serves.
+func (v *view) homeKey() script.Key {
+	if v.shard == nil {
+		return script.NewKey(v.prefix, "")
+	}
+	return script.Key{Lock: v.counter, Slot: v.shard.home}
+}
+
+// serverTime returns a moment on the server's clock that is no earlier than one on this process's.
+func (v *view) serverTime(local time.Time) safety.Time { return v.facts.Now.Add(local.Sub(v.sent)) + 1 }
+
+type heading struct {
+	millis int64
+	text   any
+}
+
+// headingAt saves the script a look at its clock.
+func (v *view) headingAt(now time.Time) any {
+	since := v.Time.Add(now.Sub(v.received))
+	h := v.heading.Load()
+	if h == nil || h.millis != since.UnixMilli() {
+		h = &heading{since.UnixMilli(), script.Heading(since)}
+		v.heading.Store(h)
+	}
+	return h.text
+}
+
+// plan returns that of a look which should find the same again.
+func (v *view) plan() plan {
+	p := plan{
+		counter: v.counter, shard: v.shard, known: v.info.IsStock(),
+		noSentinels: v.term.Sentinels.Count == 0, mayEvict: v.facts.Eviction == safety.EvictsAnything,
+	}
+	if v.facts.RunID == "" || v.term.RunID == "" {
+		p.seal = v.term.Seal
+	}
+	return p
+}
+
+// refusal returns why the server may not grant, if it may not.
+func (n *node) refusal(v *view, now time.Time) error {
+	if v.unfit != nil || v.isOpen(now) {
+		return v.unfit
+	}
+	ends := v.opens
+	if ends.Before(now) { // The term is yet to be proved.
+		ends = now
+	}
+	outage := &fault.Outage{Cause: &graceError{v.term, ends.Sub(now)}, GraceEnds: ends, End: &n.opening}
+	if v.mayBeHandOver() {
+		outage.GraceEnds = now
+	}
+	return outage
+}
+
+// mayBeHandOver reports whether evidence may end the grace at any moment.
+func (v *view) mayBeHandOver() bool {
+	return v.term.Predecessor.RunID != "" && v.facts.Now.Sub(v.term.Began) < safety.HelloPeriod
+}
+
+type graceError struct {
+	term *safety.Term
+	left time.Duration
+}
+
+func (e *graceError) Error() string {
+	why := "has just started, or has lost data or changed its eviction policy"
+	switch {
+	case e.term.Unproven && e.left == 0:
+		return "nothing has yet shown this server to be the primary, since a replica is missing and its witnesses have not confirmed it"
+	case e.term.Deposed == e.term.Began:
+		why = "may have been replaced by one of its replicas"
+	case e.term.Promotion != "" && e.term.Replicas.Count > 0:
+		why = "has been promoted, or has lost data"
+	}
+	return fmt.Sprintf("the server %s, so it grants nothing for another %v, until earlier holders have let go; "+
+		"on a throwaway server, skip this with WithRestartGrace(0) (URL: restart_grace=0)", why, e.left.Round(100*time.Millisecond))
+}

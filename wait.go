@@ -1,0 +1,50 @@
+package holdfast
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/fault"
+	"github.com/holdfast/holdfast/internal/lease"
+)
+
+type grant = lease.Grant
+
+// A server that keeps evicting the record of its term starts one grace after another.
+const maxGraces = 3
+
+// await calls get within a wait. Waiting for the end of a grace is bounded by ctx alone.
+func (c *Client) await(ctx context.Context, wait time.Duration, get func(context.Context) (grant, error)) (grant, error) {
+	var backoff fault.Backoff
+	var inGrace time.Duration
+	for left := wait; ; {
+		waiting, cancel, began := ctx, context.CancelFunc(func() {}), time.Time{}
+		if wait > 0 {
+			began = time.Now()
+			waiting, cancel = context.WithTimeout(ctx, left)
+		}
+		g, err := get(waiting)
+		_, isGrace := fault.GraceEnd(err)
+		if !isGrace || fault.Outlasts(err, ctx) || ctx.Err() != nil || inGrace > maxGraces*max(c.config.store.Grace, defaultTTL) {
+			if errors.Is(err, fault.ErrNoAnswer) && waiting.Err() != nil && ctx.Err() == nil {
+				err = fmt.Errorf("%w for a wait of %v", err, wait)
+			}
+			err = c.explain(waiting, err)
+			cancel()
+			return g, err
+		}
+		cancel()
+		paused := time.Now()
+		if wait > 0 {
+			left = max(left-paused.Sub(began), min(wait, time.Second))
+		}
+		limited, cancel := context.WithTimeout(ctx, defaultTTL)
+		backoff.Wait(limited, err)
+		cancel()
+		if inGrace += time.Since(paused); ctx.Err() != nil {
+			return nil, c.explain(ctx, err)
+		}
+	}
+}
