@@ -159,6 +159,7 @@ func (w *world) run(t rapid.TB, now time.Time, ops ...*Op) *Batch {
 	ctx, command, pipe := context.Background(), batch.Command(&header), w.db.Pipeline()
 	command[1] = w.sha
 	pipe.Set(ctx, "{slot}now", now.Unix(), 0)
+	pipe.HSet(ctx, SlotCounter("", twoKeys[0].Slot), "sweep", fmt.Sprint(now.Unix()*1000+1, " 0")) // not yet due
 	reply := pipe.Do(ctx, command...)
 	if _, err := pipe.Exec(ctx); err != nil || batch.Read(reply.Val()) != nil {
 		t.Fatalf("the reply is %v, %v", reply.Val(), err)

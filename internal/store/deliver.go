@@ -70,7 +70,7 @@ func (f *flight) judge(b *batch, e entry, r Result, proof *proofOfFlight) {
 	case op.Grants && succeeded && !f.fresh:
 		e.looking = true
 		s.resend(e, errUnsteady)
-	case op.NeedsProof() && succeeded:
+	case op.NeedsProof() && (succeeded || op.Releases()): // A lock that is gone here may be there on a successor.
 		proof.claim(f, e, r)
 	case r.Verdict == script.Queued:
 		// Replicas are known to have only this client's own writes. And a subscription shows by staying

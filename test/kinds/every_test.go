@@ -2,6 +2,7 @@ package kinds_test
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -57,7 +58,8 @@ func everyKindIsAStringWithATTL(w *world) {
 	}
 }
 
-// Where keys may be evicted, a deletion cannot be told from an eviction, and so ends no lease.
+// Where keys may be evicted, a deleted lock comes back from its pin. Its lease ends only if the server
+// shows that it has evicted nothing, and the lock is then kept until its holder lets go.
 func everyKindHandlesDeletion(w *world) {
 	if w.mayEvict {
 		everyKindSurvivesDeletion(w)
@@ -72,11 +74,16 @@ func everyKindSurvivesDeletion(w *world) {
 		lease := w.take(lock)
 		w.ok(w.rdb.Del(w.ctx, w.prefix+name).Err())
 		w.busy(rival.Mutex(name))
-		w.ok(lease.Extend(w.ctx, time.Minute))
-		if holders := w.status(rival, name).Holders; len(holders) != 1 || holders[0].Fence != lease.Fence() {
+		holders := w.status(rival, name).Holders
+		if len(holders) != 1 || holders[0].Fence != lease.Fence() {
 			w.Fatalf("%s: the holders are %+v, want only fence %d", name, holders, lease.Fence())
 		}
-		w.ok(lease.Release(w.ctx))
+		if holders[0].Revoked {
+			w.lost(lease)
+			w.is(lease.Release(w.ctx), holdfast.ErrLost)
+		} else {
+			w.ok(errors.Join(lease.Extend(w.ctx, time.Minute), lease.Release(w.ctx)))
+		}
 		w.ok(w.take(rival.Mutex(name)).Release(w.ctx))
 	}
 }
@@ -165,7 +172,13 @@ func everyKindLeavesOnlyTheCounter(w *world) {
 		}
 	}
 	wg.Wait()
+	later := everyKind(w.client(holdfast.WithWait(0)))
 	redistest.Eventually(w, patience, "only fence counters are left", func() bool {
+		for _, lock := range later {
+			if w.mayEvict { // A pinned ledger has no TTL, and is removed by later locking.
+				_ = lock.Do(w.ctx, func(context.Context) error { return nil })
+			}
+		}
 		return !slices.ContainsFunc(w.keys(), func(key string) bool { return !strings.HasPrefix(key, w.prefix+"holdfast:fence") })
 	})
 }
