@@ -41,18 +41,51 @@ func (s *Store) primaryOf(key string) (*node, error) {
 	if !s.Routed() {
 		return s.only, nil
 	}
-	var began time.Time
 	if s.mapTime.Load() == 0 {
-		began = time.Now()
+		if err := s.loadMap(key); err != nil {
+			return nil, s.classify(err)
+		}
 	}
 	server, err := s.deployment.PrimaryOf(s.ctx, key)
 	if err != nil {
 		return nil, s.classify(err)
 	}
-	if !began.IsZero() {
-		s.mapTime.Store(int64(time.Since(began)) + 1)
-	}
 	return s.node(server), nil
+}
+
+// loadMap asks again while it waits, since the router picks a node at random, which may be frozen.
+func (s *Store) loadMap(key string) error {
+	const maxTries = 4
+	began := time.Now()
+	s.mapping.Lock()
+	defer s.mapping.Unlock()
+	if s.mapTime.Load() != 0 {
+		return nil
+	} else if s.mapFailed.After(began) {
+		return s.mapErr
+	}
+	outcomes := make(chan error, maxTries)
+	for tries := 0; ; tries++ {
+		if tries < maxTries {
+			go func() {
+				asked := time.Now()
+				_, err := s.deployment.PrimaryOf(s.ctx, key)
+				if err == nil {
+					s.mapTime.CompareAndSwap(0, int64(time.Since(asked))+1)
+				}
+				outcomes <- err
+			}()
+		}
+		select {
+		case s.mapErr = <-outcomes:
+			s.mapFailed = time.Now()
+			return s.mapErr
+		case <-time.After(2 * minPatience):
+			if s.draining.Load() {
+				return fault.ErrClosed
+			}
+		}
+	}
 }
 
 // mayResend counts a resend. If the call has had its chances, it ends it with an error.

@@ -38,6 +38,10 @@ type Store struct {
 	mu    sync.RWMutex
 	nodes map[*conn.Server]*node
 
+	mapping   sync.Mutex // held while the router gets its first map
+	mapFailed time.Time
+	mapErr    error
+
 	slotted      atomic.Bool  // the keys of a script must share a slot
 	mapTime      atomic.Int64 // how long the router took to get its map; 0 until it has
 	heard        atomic.Int64 // when a server last answered, in time since created; 0 if none has

@@ -118,11 +118,11 @@ func (w *world) survivesEviction(server *redistest.Server, url string) {
 	w.is(err, holdfast.ErrLost)
 }
 
-// awaitEviction waits until the locks, and all ledgers and records of Once, have been seen to be
-// gone from a server that is being flooded.
+// awaitEviction waits until the locks and the records of Once have been seen to be gone from a server
+// that is being flooded. A pinned ledger has no TTL, and stays.
 func (w *world) awaitEviction(server *redistest.Server, locks ...string) {
 	w.Helper()
-	others, err := server.Client().Keys(w.ctx, "*:holdfast:*").Result()
+	others, err := server.Client().Keys(w.ctx, "*:holdfast:once:*").Result()
 	w.ok(err)
 	for _, key := range slices.Concat(locks, others) {
 		server.AwaitGone(key)
