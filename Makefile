@@ -13,7 +13,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST ?= dist
 
-.PHONY: help test test-servers neighbours chaos soak bench lint tools dist install-check
+.PHONY: help test test-servers neighbours model chaos soak bench lint tools dist install-check
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -37,6 +37,10 @@ neighbours: test/neighbours/node_modules ## Race redis-py, node-redlock and reds
 test/neighbours/node_modules: test/neighbours/package.json
 	cd test/neighbours && npm install --no-package-lock --ignore-scripts --no-audit --no-fund
 	touch $@
+
+MODEL ?= -model.schedules 1000000
+model: ## Run the model of the safety rule through a million schedules; MODEL holds its flags
+	go test ./internal/safety/model -v -count 1 -run TestRandomSchedules -timeout 0 $(MODEL)
 
 CHAOS ?= -chaos.faults 1000 -chaos.acquisitions 1000000 -chaos.think 500us -chaos.seed $(shell date +%s)
 chaos: ## Run the fault harness for long; CHAOS holds its flags

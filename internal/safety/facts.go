@@ -21,6 +21,8 @@ type Facts struct {
 
 	// Intact says that the process has lost no record of a term, by a flush, eviction or deletion.
 	Intact bool
+	// NeverReplica says that the process has followed no other. If it has a Promotion, that came with a dump.
+	NeverReplica bool
 }
 
 // A Reign is a process and its last promotion. Within one, a server misses no grant unless its data

@@ -53,11 +53,12 @@ func (t *Term) Judge(w Write) (proven bool, askFrom time.Time) {
 	case surprise:
 		return false, w.Answered
 	}
-	return false, w.Sent.Add(-Freshness)
+	return false, w.Answered.Add(-Freshness) // The write may have run as late as its answer.
 }
 
 // Excuse follows the proof that Judge demanded for a lasting write, so that later ones need not
-// pause for the same replicas.
+// pause for the same replicas. It also follows Returned. The count of replicas must be the one that the
+// write was judged by, or a replica that has attached since would be excused too.
 func (t *Term) Excuse(acked int) { t.Replicas.Excused = max(t.Replicas.Count-acked, 0) }
 
 // Returned reports whether a write shows that an excused replica is back, so that it must be missed again.
@@ -70,6 +71,20 @@ func ProofByWitnesses(w Write, asked time.Time) time.Time {
 		return proof
 	}
 	return w.Sent
+}
+
+// Contested returns for how long another server may go on granting, after witnesses who were asked at
+// some moment have confirmed this one. That server knows nothing of renewals here, and frees a lock at
+// its old expiry. So a renewal that rests on these witnesses counts only if the old expiry is later.
+func (t *Term) Contested(asked Time) time.Duration {
+	if t.Promotion == "" && t.Deposed == 0 {
+		return 0
+	}
+	confirmable := t.Began.Add(WitnessLag).Sub(asked)
+	if t.Sentinels.Primary != "" || len(t.Slots) > 0 { // No majority can name another server any more.
+		confirmable = min(confirmable, 0)
+	}
+	return max(confirmable+Freshness, 0)
 }
 
 // ShareTestimony lets other clients use a confirmation. It keeps one that is nearly as recent, so

@@ -84,10 +84,11 @@ func (t *Term) countSentinels(opinions []Opinion) int {
 }
 
 // Hear records who the sentinels are. If they confirm this server, it records their address for it,
-// unless they may still mean an unknown predecessor.
+// unless they may still mean a predecessor. The term need not know of that one: it may have followed a
+// second failover, or a restart. The opinions must be no older than now.
 func (t *Term) Hear(opinions []Opinion, now Time) {
 	known, confirmed := &t.Sentinels, t.BySentinels(opinions) == Confirmed
-	settled := t.Promotion == "" || known.Former != "" || now.Sub(t.Began) >= WitnessLag
+	settled := now.Sub(t.Began) >= WitnessLag
 	known.Count = t.countSentinels(opinions)
 	for _, o := range opinions {
 		known.Group = o.Group

@@ -95,7 +95,7 @@ func (t *Term) inherit(old *Term, f *Facts) {
 	if old.Matches(f) {
 		t.Seal, t.Replicas.Addresses, t.Deposed = old.Seal, old.Replicas.Addresses, old.Deposed
 	} else {
-		t.Sentinels.forgetPrimary(f.Promotion != "")
+		t.Sentinels.forgetPrimary(f.Promotion != "" && !f.NeverReplica)
 	}
 	t.Slots = old.Slots
 }
