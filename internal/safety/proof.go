@@ -73,15 +73,16 @@ func ProofByWitnesses(w Write, asked time.Time) time.Time {
 	return w.Sent
 }
 
-// Contested returns for how long another server may go on granting, after witnesses who were asked at
-// some moment have confirmed this one. That server knows nothing of renewals here, and frees a lock at
-// its old expiry. So a renewal that rests on these witnesses counts only if the old expiry is later.
-func (t *Term) Contested(asked Time) time.Duration {
-	if t.Promotion == "" && t.Deposed == 0 {
+// Contested returns for how long after some moment the predecessor may go on granting. It knows
+// nothing of renewals here, and frees a lock at its old expiry. So a renewal counts only if the old
+// expiry is later than that. The moment is when witnesses were asked and confirmed this server, or
+// without them, when the renewal was sent.
+func (t *Term) Contested(at Time, witnessed bool) time.Duration {
+	if t.Promotion == "" {
 		return 0
 	}
-	confirmable := t.Began.Add(WitnessLag).Sub(asked)
-	if t.Sentinels.Primary != "" || len(t.Slots) > 0 { // No majority can name another server any more.
+	confirmable := t.Began.Add(WitnessLag).Sub(at)
+	if witnessed && (t.Sentinels.Primary != "" || len(t.Slots) > 0) { // No majority names the predecessor any more.
 		confirmable = min(confirmable, 0)
 	}
 	return max(confirmable+Freshness, 0)
@@ -117,7 +118,8 @@ func ByMajority(testimonies []Testimony, witnesses int) Testimony {
 	for _, testimony := range testimonies {
 		if testimony == Superseded {
 			return Superseded
-		} else if testimony == Confirmed {
+		}
+		if testimony == Confirmed {
 			confirming++
 		}
 	}

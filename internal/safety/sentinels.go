@@ -90,19 +90,30 @@ func (t *Term) Hear(opinions []Opinion, now Time) {
 	known, confirmed := &t.Sentinels, t.BySentinels(opinions) == Confirmed
 	settled := now.Sub(t.Began) >= WitnessLag
 	known.Count = t.countSentinels(opinions)
+	var latest Opinion // One of those that seem to confirm this server may only be behind.
 	for _, o := range opinions {
 		known.Group = o.Group
 		if o.Address != "" && !slices.Contains(known.Addresses, o.Address) {
 			kept := known.Addresses[max(len(known.Addresses)-maxAddresses+1, 0):]
 			known.Addresses = append(slices.Clip(kept), o.Address)
 		}
-		if confirmed && t.weigh(o) == Confirmed && (settled || o.RunID != "" && o.RunID == t.RunID) && (known.Primary == "" || o.Epoch > known.Epoch) {
-			known.Primary, known.Epoch = o.Primary, o.Epoch
+		certain := settled || o.RunID != "" && o.RunID == t.RunID
+		if certain && t.weigh(o) == Confirmed && (latest.Primary == "" || o.Epoch > latest.Epoch) {
+			latest = o
 		}
+	}
+	if confirmed && latest.Primary != "" && (known.Primary == "" || latest.Epoch > known.Epoch) {
+		known.Primary, known.Epoch = latest.Primary, latest.Epoch
 	}
 }
 
-// EnoughSentinels reports whether the opinions are of a majority, or already show a successor.
+// EnoughSentinels reports whether there is no use in waiting for more opinions. Answers come together,
+// so a majority of them is enough. Announcements come one by one, and the first may be from a sentinel
+// that is behind.
 func (t *Term) EnoughSentinels(opinions []Opinion) bool {
-	return len(opinions) > t.countSentinels(opinions)/2 || t.BySentinels(opinions) == Superseded
+	needed := t.countSentinels(opinions)
+	if len(opinions) > 0 && opinions[0].Sentinels > 0 {
+		needed = needed/2 + 1
+	}
+	return len(opinions) >= max(needed, 1) || t.BySentinels(opinions) != Unconfirmed
 }

@@ -79,7 +79,7 @@ func Begin(id string, stored, remembered *Term, f *Facts, evictionWaived bool) T
 	}
 
 	if stored != nil && !stored.Unproven && stored.RunID != "" && stored.History != "" && stored.History == f.Promotion &&
-		stored.Pinned == t.Pinned {
+		stored.Pinned == t.Pinned && stored.Eviction == t.Eviction {
 		t.Predecessor = Predecessor{RunID: stored.RunID, Began: stored.Began}
 	}
 	return t

@@ -16,11 +16,14 @@ type client struct {
 	dns     resolver
 	latency time.Duration // the most, each way
 	ttl     time.Duration
+	asking  time.Duration // how long witnesses take to answer it
+	lazy    bool          // its upkeep is always late
+	dials   int
 	heard   []safety.Opinion
 	memory
 
 	lease lease
-	lost  int // leases that ended without a release
+	acts  time.Duration // until when it acts as a holder, by the true time
 }
 
 // memory is what a veteran client has and a new one lacks.
@@ -186,7 +189,9 @@ func (c *client) prepare(granting bool) bool {
 	if (!good || c.w.candour >= saysUptime) && !c.vet(nil) {
 		return false
 	}
-	c.upkeep()
+	if !c.lazy {
+		c.upkeep()
+	}
 	return c.trusted
 }
 
@@ -198,7 +203,6 @@ func (c *client) isOpen() bool {
 func (c *client) holds() bool {
 	if c.lease.token != "" && !c.now().Before(c.lease.Deadline()) {
 		c.lease = lease{}
-		c.lost++
 	}
 	return c.lease.token != ""
 }
@@ -243,14 +247,16 @@ func (c *client) renew() {
 		return own
 	})
 	if ok && c.holds() && !c.lease.Expiry.Before(r.contested) {
+		before := c.lease.Deadline()
 		c.lease.Validity = c.lease.Join(safety.NewValidity(r.sent, c.ttl, r.proof))
+		c.w.expect(!c.lease.Deadline().Before(before), "a renewal never shortens a lease")
 		c.w.checkExclusion(c)
 	}
 }
 
 func (c *client) release() {
 	token := c.lease.token
-	c.lease = lease{}
+	c.lease, c.acts = lease{}, 0
 	if c.prepare(false) && c.server.lock.token == token && c.inTerm() {
 		c.server.lock = lock{}
 		c.w.wrote(c.server)

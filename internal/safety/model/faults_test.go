@@ -56,7 +56,7 @@ func (w *world) flush(s *server) {
 
 func (w *world) flushScripts(s *server) {
 	if w.candour == saysAll {
-		s.seals = nil
+		s.seals, s.visited = nil, false
 	}
 }
 
@@ -81,23 +81,30 @@ func (w *world) addReplica(p *server) {
 	if p.successor == nil || slices.Contains(p.counted, p.successor.successor) {
 		r := w.addServer()
 		w.log("attach", r, p)
-		r.upstream, r.cut, r.followedAt, r.loadedAt = p, p.cut, w.now, w.now+overASecond
+		r.upstream, r.cut, r.followedAt, r.loadedAt = p, p.cut, w.now, w.now+noticing
 		w.replicate()
 	}
 }
 
 // mayPromote says which replicas a failover can choose. One must have followed the primary for over
 // a second. If the old primary lives on, it must be able to tell that this replica has existed: a client
-// has seen it attached, or it is the only one that there has been. Sentinels that can only be overheard
+// has seen each replica attached, or it is the only one that there has been. Sentinels that can only be overheard
 // must all have been in reach when they were counted.
 func (w *world) mayPromote(r *server) bool {
 	p := w.primary
-	if r.down || r.cut || r.upstream != p || w.now < r.loadedAt || w.now-r.followedAt < overASecond || w.now-r.started < overASecond {
+	if r.down || r.cut || r.upstream != p || w.now < r.loadedAt || w.now-r.followedAt < noticing || w.now-r.started < noticing {
+		return false
+	}
+	// A stale primary that has yet to learn the sentinels' address for itself would take a stranger's for it.
+	if w.topology == announcing && slices.ContainsFunc(w.servers, func(s *server) bool {
+		return s != p && s.isPrimary() && (s.term == nil || s.term.Sentinels.Primary == "")
+	}) {
 		return false
 	}
 	w.replicate()
-	only := len(w.servers) == 2 && p.backlog && w.now-p.started > overASecond && w.topology != announcing
-	known := (only || slices.Contains(p.counted, r)) && (w.topology != announcing || p.countedSentinels)
+	only := len(w.servers) == 2 && p.backlog && w.now-p.started > noticing && w.topology != announcing
+	uncounted := slices.ContainsFunc(w.servers, func(s *server) bool { return s.upstream == p && !slices.Contains(p.counted, s) })
+	known := (only || !uncounted) && (w.topology != announcing || p.countedSentinels)
 	return r.history == p.history && (p.down || known)
 }
 
@@ -111,11 +118,16 @@ func (w *world) promote(r *server, lag time.Duration) bool {
 	if !w.mayPromote(r) {
 		return false
 	}
+	w.failOver(r, lag)
+	return true
+}
+
+// failOver is for named schedules, which may go beyond what mayPromote allows.
+func (w *world) failOver(r *server, lag time.Duration) {
 	w.log("promote", r, lag)
 	w.primary.successor = &promotion{r, w.primary.knownMissing()}
 	w.detach(r)
 	w.rename(r, lag)
-	return true
 }
 
 // handOver is FAILOVER, in which the old primary follows the new one at once.
@@ -195,7 +207,7 @@ func (w *world) setPolicy(class safety.Eviction) {
 
 // evict takes what the policy allows, but not in the second that a client has to notice a new one.
 func (w *world) evict(s *server) {
-	if !s.isPrimary() || w.now-w.policy.changed < overASecond || s.successor != nil {
+	if !s.isPrimary() || w.now-w.policy.changed < noticing || s.successor != nil {
 		return
 	}
 	switch {
@@ -231,5 +243,5 @@ func (w *world) moveSlot() {
 	to.dump, from.dump = process{}, process{}
 	w.wrote(from)
 	w.wrote(to)
-	w.sleep(overASecond)
+	w.sleep(noticing)
 }

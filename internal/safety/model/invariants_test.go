@@ -21,9 +21,11 @@ func (w *world) checkExclusion(c *client) {
 	if w.logf != nil {
 		w.log("holds", c.id, c.view.server, c.lease.Deadline().Sub(c.now()))
 	}
+	const lateTimer = 50 * ms
+	c.acts = c.when(c.lease.Deadline().Sub(origin)) + lateTimer
 	for _, other := range w.clients {
-		if other != c && other.holds() {
-			w.fail("two holders: %s, and %s for another %v", c.id, other.id, other.lease.Deadline().Sub(other.now()))
+		if other != c && w.now < other.acts {
+			w.fail("two holders: %s, and %s for another %v", c.id, other.id, other.acts-w.now)
 		}
 	}
 }

@@ -52,11 +52,40 @@ var promises = []scene{
 		w.expectGrants(0)
 		w.expectKept(c)
 	}},
+	{"a short lease outlasts a new term that has no predecessor", alone, 0, saysAll, func(w *world) {
+		c := w.holder(2 * second)
+		w.setPolicy(safety.EvictsVolatile)
+		w.expectGrants(12 * second)
+		w.expectKept(c)
+	}},
 	{"a hand-over loses nothing", replicated, 2, saysAll, func(w *world) {
 		c := w.holder(grace)
 		w.expect(w.handOver(w.replica(0)), "the primary hands over")
 		w.expectGrant(w.newClient(grace), spare, 2*second)
 		w.expectKept(c)
+	}},
+	{"a hand-over with a dead replica, while sentinels lag", sentinels, 2, saysAll, func(w *world) {
+		w.idleHolder(second)
+		w.crash(w.replica(1))
+		w.mustPromote(w.replica(0), second)
+		w.followAll()
+		w.expectGrants(2 * second)
+	}},
+	{"one sentinel never learns of a failover", sentinels, 1, saysAll, func(w *world) {
+		c := w.newClient(grace)
+		w.crash(w.primary)
+		w.mustPromote(w.replica(0), 0)
+		w.witnesses[0].learns = 24 * time.Hour
+		c.vet(nil)
+		w.sleep(5 * second)
+		if w.oneIn(2) { // It is the first to be heard.
+			w.partition([]*server{w.primary}, c)
+			c.prepare(true)
+			w.heal()
+		}
+		w.expectGrants(12 * second)
+		w.sleep(2 * second)
+		w.expectGrants(second)
 	}},
 	{"a crash and a promotion", replicated, 1, saysAll, func(w *world) {
 		c, r := w.holder(30*second), w.replica(0)
@@ -79,7 +108,7 @@ var promises = []scene{
 		w.mustPromote(r, maxLag)
 		c.vet(nil)
 		for c.dns = balanced; w.now < w.formerUntil; w.sleep(200 * ms) {
-			c.server, c.runID = r, r.runID
+			c.dial(r)
 			c.acquire(spare)
 		}
 		w.expect(r.term.Deposed == 0, "the new primary keeps its term")
@@ -90,7 +119,7 @@ var promises = []scene{
 		w.crash(w.primary)
 		w.mustPromote(first, 0)
 		w.follow(next)
-		w.sleep(overASecond)
+		w.sleep(noticing)
 		w.crash(first)
 		w.mustPromote(next, maxLag)
 		w.expectGrants(12 * second)
@@ -123,7 +152,7 @@ var promises = []scene{
 	{"the clock goes back an hour after a false alarm", []topology{address}, 1, saysAll, func(w *world) {
 		c := w.idleHolder(second)
 		w.crash(w.replica(0))
-		c.vet(func(t *safety.Term, now safety.Time) { t.Depose(w.newID(), now) })
+		c.depose()
 		w.primary.skew -= time.Hour
 		w.expectGrants(12 * second)
 	}},

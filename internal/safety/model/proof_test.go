@@ -51,7 +51,7 @@ func (c *client) verdict(term *safety.Term, write safety.Write) (receipt, bool) 
 	}
 	proven, askFrom := term.Judge(write)
 	if proven {
-		return receipt{sent: write.Sent, proof: write.Sent}, true
+		return receipt{write.Sent, write.Sent, c.contested(write.Sent, false)}, true
 	}
 	pause := askFrom.After(c.now())
 	if pause {
@@ -71,7 +71,11 @@ func (c *client) verdict(term *safety.Term, write safety.Write) (receipt, bool) 
 		})
 	}
 	c.w.tally.witnessed++
-	return receipt{write.Sent, safety.ProofByWitnesses(write, asked), asked.Add(c.view.term.Contested(c.serverTime(asked)))}, true
+	return receipt{write.Sent, safety.ProofByWitnesses(write, asked), c.contested(asked, true)}, true
+}
+
+func (c *client) contested(at time.Time, witnessed bool) time.Time {
+	return at.Add(c.view.term.Contested(c.serverTime(at), witnessed))
 }
 
 // serverTime returns the moment on the server's clock for one on the client's.
@@ -114,6 +118,9 @@ func (c *client) testimony(id string, from time.Time) (asked time.Time, ok bool)
 
 func (c *client) ask() (_ safety.Testimony, opinions []safety.Opinion, asked time.Time) {
 	w, term := c.w, c.view.term
+	if c.asking > 0 {
+		w.sleep(c.asking)
+	}
 	switch {
 	case w.topology == cluster:
 		return w.clusterSays(c.server, c.cut), nil, c.now()

@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	schedules = flag.Uint64("model.schedules", 1500, "how many random schedules to run")
+	schedules = flag.Uint64("model.schedules", 5000, "how many random schedules to run")
 	firstSeed = flag.Uint64("model.seed", 0, "the seed of the first schedule")
 )
 
@@ -62,7 +62,8 @@ func runRandom(seed uint64, logf func(string, ...any)) *world {
 		calm := false
 		for range 2 + w.rng.IntN(2) {
 			c := w.newClient(pick(w, 2*second, 5*second, grace, grace, 30*second))
-			c.dns, c.latency = pick(w, prompt, stale, balanced), pick(w, 0, 0, 0, 30*ms, 600*ms)
+			c.dns, c.latency = pick(w, prompt, stale, balanced, alternating), pick(w, 0, 0, 0, 30*ms, 600*ms)
+			c.lazy = w.oneIn(4)
 			w.spawn(func() { c.work(&calm) })
 		}
 		w.sleep(w.upTo(2 * second))
@@ -115,7 +116,7 @@ func (c *client) work(calm *bool) {
 }
 
 func (w *world) randomFault() {
-	s, any := w.owner(), pick(w, w.servers...)
+	s, some := w.owner(), pick(w, w.servers...)
 	replica := w.servers[(slices.Index(w.servers, w.primary)+1+w.rng.IntN(max(len(w.servers)-1, 1)))%len(w.servers)]
 	kinds := 18
 	if w.topology == single {
@@ -123,7 +124,7 @@ func (w *world) randomFault() {
 	}
 	switch w.rng.IntN(kinds) {
 	case 0:
-		w.restart(pick(w, s, any), w.oneIn(2))
+		w.restart(pick(w, s, some), w.oneIn(2))
 	case 1:
 		w.save(s)
 		w.sleep(w.upTo(3 * second))
@@ -148,14 +149,14 @@ func (w *world) randomFault() {
 	case 10:
 		w.abortFailover(replica, w.upTo(5*second))
 	case 11:
-		w.partition([]*server{w.primary, any}, pick(w, w.clients...))
+		w.partition([]*server{w.primary, some}, pick(w, w.clients...))
 		w.sleep(w.upTo(3 * second))
 		w.promote(replica, w.upTo(maxLag))
 	case 12:
-		w.partition([]*server{any}[:w.rng.IntN(2)], pick(w, w.clients...))
+		w.partition([]*server{some}[:w.rng.IntN(2)], pick(w, w.clients...))
 	case 13:
 		w.heal()
-		w.follow(any)
+		w.follow(some)
 	case 14:
 		w.followAll()
 	case 15:
@@ -163,7 +164,7 @@ func (w *world) randomFault() {
 			w.load(replica, w.upTo(15*second))
 		}
 	case 16: // A replica is replaced, here or under a stale primary.
-		if upstream := pick(w, w.primary, any); upstream.isPrimary() && len(w.servers) < 5 && w.topology != cluster {
+		if upstream := pick(w, w.primary, some); upstream.isPrimary() && len(w.servers) < 5 && w.topology != cluster {
 			if replica.upstream != nil {
 				w.crash(replica)
 			}

@@ -3,6 +3,8 @@ package model
 import (
 	"testing"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/safety"
 )
 
 // A scene is a named schedule. Each is played with several seeds, which vary the clocks and the witnesses.
@@ -76,8 +78,16 @@ func (w *world) expectNoGrant(c *client, d time.Duration) {
 
 // replica returns one of those that the world began with, once it has been there long enough to be promoted.
 func (w *world) replica(i int) *server {
-	w.sleep(time.Hour + overASecond - w.now)
+	w.sleep(time.Hour + noticing - w.now)
 	return w.servers[1+i]
+}
+
+// dial gives a client an open connection to a server, wherever the address leads.
+func (c *client) dial(s *server) { c.server, c.runID = s, s.runID }
+
+// depose is a false alarm.
+func (c *client) depose() {
+	c.vet(func(t *safety.Term, now safety.Time) { t.Depose(c.w.newID(), now) })
 }
 
 func (w *world) mustPromote(r *server, lag time.Duration) {

@@ -36,6 +36,7 @@ type process struct {
 	history, promotion string
 	promotedAt         int // the offset up to which a follower of the old history may resync partially
 	backlog, followed  bool
+	uptimeNegative     bool
 	flushed, visited   bool
 	seals              []string // those of the cached scripts
 	data
@@ -139,6 +140,9 @@ func (w *world) timeOn(s *server) safety.Time { return safety.Time(s.at(w.now).M
 func (w *world) facts(s *server) safety.Facts {
 	f := safety.Facts{Now: w.timeOn(s), Sealed: s.term != nil && slices.Contains(s.seals, s.term.Seal)}
 	started := safety.Time((s.at(s.started)/second + 1) * 1000)
+	if s.uptimeNegative {
+		started = 0
+	}
 	switch w.candour {
 	case saysUptime:
 		f.Started = started + safety.Time(w.rng.IntN(2)*1000)

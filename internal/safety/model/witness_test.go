@@ -71,14 +71,15 @@ func (w *world) rename(s *server, lag time.Duration) {
 // route returns the server that a new connection reaches, if any.
 func (w *world) route(c *client) *server {
 	s := w.owner()
+	c.dials++
 	switch {
 	case c.cut && !s.cut && w.topology != address: // A stale primary can be reached by its neighbours.
-		for _, stale := range w.servers {
-			if stale.cut && stale.isPrimary() {
-				s = stale
+		for _, near := range w.servers {
+			if near.cut && near.isPrimary() {
+				s = near
 			}
 		}
-	case w.now < w.formerUntil && w.former.isPrimary() && (c.dns == stale || c.dns == balanced && w.oneIn(2)):
+	case w.now < w.formerUntil && w.former.isPrimary() && (c.dns == stale || c.dns == balanced && w.oneIn(2) || c.dns == alternating && c.dials%2 == 1):
 		s = w.former
 	}
 	if !s.isPrimary() || s.cut != c.cut {
@@ -94,6 +95,7 @@ const (
 	prompt resolver = iota
 	stale
 	balanced
+	alternating
 )
 
 // opinions returns those of the sentinels on one side of a partition. They are in a buffer that the

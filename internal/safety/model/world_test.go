@@ -19,7 +19,7 @@ const (
 	grace    = 10 * second
 
 	// What clients are assumed to notice takes this long.
-	overASecond = 1100 * ms
+	noticing = 1100 * ms
 )
 
 // A topology says who names the primary.

@@ -1,139 +1,13 @@
 package model
 
 import (
-	"slices"
 	"testing"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/safety"
 )
 
-func TestTraps(t *testing.T) {
-	playAll(t, slices.Concat(restartTraps(), termTraps, proofTraps, clusterTraps))
-}
-
-func restartTraps() (scenes []scene) {
-	for i, says := range []string{"all", "nothing", "its uptime", "a fingerprint"} {
-		scenes = append(scenes, scene{"a server that says " + says + " restarts from a stale dump", alone, 0, candour(i), func(w *world) {
-			w.expectGrant(w.newClient(grace), spare, 11*second)
-			w.save(w.primary)
-			w.idleHolder(time.Minute)
-			w.restart(w.primary, true)
-			w.takeOver()
-		}})
-	}
-	return scenes
-}
-
-var termTraps = []scene{
-	{"a flush is no first use", alone, 0, saysAll, func(w *world) {
-		w.idleHolder(grace)
-		w.flush(w.primary)
-		w.takeOver()
-	}},
-	{"a client that knew another term never backdates the new one", alone, 0, saysAll, func(w *world) {
-		w.idleHolder(grace)
-		veteran := w.newClient(grace)
-		veteran.vet(nil)
-		w.crash(w.primary)
-		w.primary = w.addServer()
-		w.primary.started = 0
-		w.expectGrant(veteran, contended, 12*second)
-	}},
-	{"a new term inherits the replicas from the client's memory", []topology{address}, 2, saysAll, func(w *world) {
-		veteran, old := w.newClient(grace), w.primary
-		veteran.vet(nil)
-		w.partition([]*server{old, w.replica(0)}, veteran)
-		w.mustPromote(w.replica(1), 0)
-		old.data = data{}
-		w.expectNoGrant(veteran, 15*second)
-	}},
-	{"a new term inherits the replicas from the old record", []topology{address}, 1, saysAll, func(w *world) {
-		old := w.primary
-		w.idleHolder(second)
-		w.mustPromote(w.replica(0), maxLag)
-		w.setPolicy(safety.EvictsVolatile)
-		w.addReplica(old)
-		c := w.newClient(grace)
-		c.dns = stale
-		w.expectNoGrant(c, 5*second)
-		c.server, c.runID = old, old.runID
-		w.expectNoGrant(c, 15*second)
-	}},
-	{"a new term inherits the sentinels", []topology{announcing}, 1, saysAll, func(w *world) {
-		c := w.idleHolder(second)
-		w.partition([]*server{w.primary}, c)
-		w.mustPromote(w.replica(0), 0)
-		w.setPolicy(safety.EvictsVolatile)
-		w.expectNoGrant(c, 15*second)
-	}},
-	{"a primary that restarted from a dump resyncs partially", replicated, 1, saysAll, func(w *world) {
-		old, r := w.primary, w.replica(0)
-		c := w.idleHolder(second)
-		c.release()
-		w.save(old)
-		w.partition([]*server{r})
-		w.idleHolder(grace)
-		w.crash(old)
-		w.heal()
-		w.mustPromote(r, 0)
-		w.restart(old, true)
-		w.takeOver()
-	}},
-	{"a primary that was ahead resyncs in full", replicated, 1, saysAll, func(w *world) {
-		r := w.replica(0)
-		w.idleHolder(second).release()
-		w.partition([]*server{r})
-		w.idleHolder(grace)
-		w.promoteBehind(r)
-		w.followAll()
-		w.takeOver()
-	}},
-	{"a hand-over does not end a grace", replicated, 1, saysAll, func(w *world) {
-		r := w.replica(0)
-		w.idleHolder(grace)
-		w.flush(w.primary)
-		w.newClient(grace).vet(nil)
-		w.expect(w.handOver(r), "the primary hands over")
-		w.takeOver()
-	}},
-	{"a hand-over does not hide a change of policy", replicated, 1, saysAll, func(w *world) {
-		r := w.replica(0)
-		w.idleHolder(grace)
-		w.setPolicy(safety.EvictsVolatile)
-		w.expect(w.handOver(r), "the primary hands over")
-		w.sleep(overASecond)
-		w.evict(r)
-		w.takeOver()
-	}},
-	{"a process is demoted and promoted again", replicated, 1, saysAll, func(w *world) {
-		old, r := w.primary, w.replica(0)
-		veteran := w.idleHolder(second)
-		veteran.release()
-		w.partition([]*server{r})
-		w.idleHolder(grace)
-		w.promoteBehind(r)
-		w.followAll()
-		w.sleep(overASecond)
-		w.crash(r)
-		w.mustPromote(old, 0)
-		w.expectGrant(veteran, contended, 12*second+w.listening())
-	}},
-	{"the policy begins to evict", alone, 0, saysAll, func(w *world) {
-		w.idleHolder(grace)
-		w.setPolicy(safety.EvictsVolatile)
-		w.sleep(overASecond)
-		w.evict(w.primary)
-		w.takeOver()
-	}},
-	{"the policy stops evicting after it has taken the pins", alone, 0, saysAll, func(w *world) {
-		w.policy.class = safety.EvictsAnything
-		w.idleHolder(grace)
-		w.evict(w.primary)
-		w.setPolicy(safety.EvictsVolatile)
-		w.takeOver()
-	}},
-}
+func TestProofTraps(t *testing.T) { playAll(t, proofTraps) }
 
 var proofTraps = []scene{
 	{"an isolated primary can be reached by its neighbour", replicated, 1, saysAll, func(w *world) {
@@ -160,7 +34,7 @@ var proofTraps = []scene{
 		w.mustPromote(w.servers[1], 0)
 		w.expect(!c.commit(), "the old primary confirms nothing")
 	}},
-	{"sentinels show that there may be a replica", []topology{answering}, 1, saysAll, func(w *world) {
+	{"witnesses show that there may be a replica", []topology{answering, cluster}, 1, saysAll, func(w *world) {
 		old, c := w.primary, w.newClient(grace)
 		w.partition([]*server{old}, c)
 		w.mustPromote(w.replica(0), 0)
@@ -175,6 +49,101 @@ var proofTraps = []scene{
 		w.expectNoGrant(c, second)
 		c.vet(func(t *safety.Term, _ safety.Time) { t.WriteOff(new(w.facts(w.primary))) })
 		w.expectGrant(c, spare, 0)
+	}},
+	{"a proof is no later than its write, however slow the witnesses", replicated, 1, saysAll, func(w *world) {
+		slow := w.idleHolder(time.Minute)
+		w.crash(w.replica(0))
+		slow.asking = 6 * second
+		w.spawn(slow.renew)
+		w.sleep(500 * ms)
+		w.flush(w.primary)
+		w.takeOver()
+	}},
+	{"a second replica that goes missing calls for new testimony", replicated, 2, saysAll, func(w *world) {
+		c := w.idleHolder(second)
+		w.crash(w.replica(0))
+		w.expectGrant(c, spare, second+w.listening())
+		w.mustPromote(w.replica(1), 0)
+		w.expect(!c.acquire(spare), "the old primary grants nothing")
+	}},
+	{"a shared proof dies with its term", []topology{address}, 1, saysAll, func(w *world) {
+		c := w.idleHolder(second)
+		w.crash(w.replica(0))
+		w.expectGrant(c, spare, second)
+		c.depose()
+		w.sleep(10 * ms)
+		c.prepare(true)
+		w.expect(w.primary.term.Unproven, "the new term stays unproven")
+	}},
+	{"an excuse dies with its term", []topology{cluster}, 1, saysAll, func(w *world) {
+		c := w.idleHolder(second)
+		w.crash(w.replica(0))
+		c.commit()
+		c.depose()
+		start := w.now
+		w.expect(c.commit() && w.now-start >= maxLag, "a commit pauses again")
+	}},
+	{"a shared proof does not turn fresh again after the clock has gone back", replicated, 2, saysAll, func(w *world) {
+		c := w.idleHolder(second)
+		w.crash(w.replica(0))
+		w.expectGrant(c, spare, second+w.listening())
+		w.primary.skew -= 20 * second
+		w.partition([]*server{w.primary}, c)
+		w.mustPromote(w.replica(1), 0)
+		w.sleep(2 * second)
+		for range 100 {
+			c.dial(w.former)
+			w.expect(!c.acquire(spare), "the old primary grants nothing")
+			w.sleep(300 * ms)
+		}
+	}},
+	{"sentinels name a successor by an address that the primary does not know", sentinels, 1, saysAll, func(w *world) {
+		c, old, r := w.idleHolder(second), w.primary, w.replica(0)
+		w.mustPromote(r, 0)
+		r.addr = "translated"
+		c.acquire(spare)
+		w.expect(old.term.Deposed != 0, "the term is closed")
+	}},
+	{"sentinels answer with the run ID of a stranger", []topology{answering}, 1, saysAll, func(w *world) {
+		c, r := w.newClient(grace), w.replica(0)
+		c.lazy = true
+		c.vet(nil)
+		w.mustPromote(r, 0)
+		r.addr = "translated"
+		w.expect(!c.acquire(spare), "the old primary grants nothing")
+	}},
+	{"sentinels name a replica before their address for the primary is known", sentinels, 1, saysAll, func(w *world) {
+		c, old := w.newClient(grace), w.primary
+		c.lazy = true
+		c.vet(nil)
+		w.mustPromote(w.replica(0), 0)
+		c.acquire(spare)
+		w.expect(old.term.Deposed != 0, "the term is closed")
+	}},
+	{"sentinels that are heard later count too", []topology{announcing}, 1, saysAll, func(w *world) {
+		c, old := w.newClient(grace), w.primary
+		w.partition([]*server{old}, c)
+		c.vet(nil)
+		w.heal()
+		c.vet(func(t *safety.Term, now safety.Time) { t.Hear(c.opinions(false), now) })
+		w.partition([]*server{old}, c)
+		w.failOver(w.replica(0), 0)
+		w.expectNoGrant(c, 5*second)
+	}},
+	{"a balancer takes turns between two primaries", []topology{address}, 1, saysAll, func(w *world) {
+		c, r := w.idleHolder(second), w.replica(0)
+		w.mustPromote(r, maxLag)
+		w.partition([]*server{r}[:w.rng.IntN(2)]) // The successor may be out of the client's reach.
+		c.dns, c.dials = alternating, 0
+		w.expect(!c.acquire(spare), "the old primary grants nothing")
+	}},
+	{"the address leads only to the predecessor", []topology{address}, 1, saysAll, func(w *world) {
+		c, r := w.idleHolder(second), w.replica(0)
+		w.mustPromote(r, maxLag)
+		c.dns = stale
+		c.dial(r)
+		c.prepare(true)
+		w.expect(r.term.Unproven, "the new primary stays unproven")
 	}},
 	{"a commit waits out the witnesses' lag", replicated, 2, saysAll, func(w *world) {
 		c := w.idleHolder(grace)
@@ -206,13 +175,13 @@ var proofTraps = []scene{
 	{"a short lease is renewed on the new primary while the old one still grants", replicated, 1, saysAll, func(w *world) {
 		r, late := w.replica(0), w.newClient(grace)
 		late.vet(nil)
-		c := w.idleHolder(2 * second)
+		ttl, lag := 2*second, 700*ms
+		if w.topology == address {
+			ttl, lag = 3*second, maxLag
+		}
+		c := w.idleHolder(ttl)
 		late.dns, c.server = stale, nil
 		w.sleep(second)
-		lag := 700 * ms
-		if w.topology == address {
-			lag = maxLag
-		}
 		w.mustPromote(r, lag)
 		w.spawn(func() {
 			for ; c.holds(); w.sleep(50 * ms) {
@@ -224,6 +193,22 @@ var proofTraps = []scene{
 			late.acquire(contended)
 			w.sleep(50 * ms)
 		}
+	}},
+	{"a new replica acknowledges a renewal while the old primary still grants", replicated, 1, saysAll, func(w *world) {
+		r, late := w.replica(0), w.newClient(grace)
+		c := w.idleHolder(3 * second)
+		late.vet(nil)
+		late.dns, c.server = stale, nil
+		w.mustPromote(r, maxLag)
+		w.addReplica(r)
+		for i := range w.witnesses {
+			w.witnesses[i].learns = w.formerUntil
+		}
+		w.sleep(noticing)
+		c.vet(nil)
+		c.renew()
+		w.sleep(2 * second)
+		late.acquire(contended)
 	}},
 	{"a grant is held up on its way to the old primary", []topology{cluster}, 1, saysAll, func(w *world) {
 		r, late := w.replica(0), w.newClient(grace)
@@ -245,12 +230,16 @@ var proofTraps = []scene{
 		w.mustPromote(r, 0)
 		w.primary, w.epoch = old, 0 // Nobody names it yet.
 		w.heal()
-		early.server, early.runID = r, r.runID
-		early.vet(nil)
-		w.sleep(15 * second)
+		for range 15 {
+			early.dial(r)
+			w.expect(!early.acquire(spare), "the replica grants nothing")
+			w.sleep(second)
+		}
+		early.lazy, early.server = true, nil
 		w.partition([]*server{old}, w.clients[1])
 		w.rename(r, 0)
-		w.expectGrant(early, contended, 12*second+w.listening())
+		w.expectNoGrant(early, second)
+		w.takeOver()
 	}},
 	{"evidence of a successor closes the term for all", replicated, 1, saysAll, func(w *world) {
 		finder, other := w.idleHolder(second), w.newClient(grace)
@@ -290,34 +279,8 @@ var proofTraps = []scene{
 		w.sleep(second)
 		c.prepare(true)
 		w.expect(old.term.Unproven, "the old primary stays unproven")
-	}},
-}
-
-var clusterTraps = []scene{
-	{"a node wakes from a freeze", []topology{cluster}, 1, saysAll, func(w *world) {
-		old, c := w.primary, w.idleHolder(second)
-		w.crash(old)
-		w.mustPromote(w.replica(0), maxLag)
-		w.takeOver()
-		old.down = false
-		w.expect(!c.acquire(contended), "the old primary grants nothing")
-	}},
-	{"a slot does not escape the grace of the node that it left", []topology{cluster}, 1, saysAll, func(w *world) {
-		w.idleHolder(grace)
-		w.flush(w.primary)
-		w.moveSlot()
-		w.takeOver()
-	}},
-	{"nor by a hand-over on the node that it came to", []topology{cluster}, 1, saysAll, func(w *world) {
-		r := w.replica(0)
-		w.idleHolder(second).release()
-		w.moveSlot()
-		term, _ := w.settle(w.primary, nil)
-		w.primary.term = &term
-		w.idleHolder(grace)
-		w.flush(w.neighbour)
-		w.moveSlot()
-		w.expect(w.handOver(r), "the primary hands over")
-		w.takeOver()
+		w.setPolicy(safety.EvictsVolatile)
+		c.prepare(true)
+		w.expect(old.term.Unproven, "it stays so in its next term")
 	}},
 }
