@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/lease"
@@ -150,22 +151,29 @@ func (a *attempt) Watch(changed func()) (stop func()) {
 
 func (a *attempt) Renew(r lease.Renewal, done func(error)) {
 	op := script.Renew(a.req.Keys, a.req.Terms.Kind, a.holder, r.TTL)
-	if a.req.Terms.Kind == script.Mutex && a.Validity().Expiry.IsZero() {
+	if a.req.Terms.Kind == script.Mutex && !a.Validity().Expiry.After(time.Now()) { // It has yet to record its fence.
 		op = script.Raise(a.req.Keys, a.holder, r.TTL)
 	}
 	op.Grants, op.Lasting = r.Resumes, r.Caller != nil && safety.Lasting(r.TTL)
 	a.server.Start(r.Caller, op, func(result *store.Result) {
 		err := lossOf(result)
 		if err == nil {
-			shown := safety.NewValidity(result.Sent, r.TTL, result.Proof)
-			a.mu.Lock()
-			if r.TTL > 0 || !a.validity.Expiry.IsZero() {
-				a.validity = a.validity.Join(shown)
-			}
-			a.mu.Unlock()
+			err = a.prolong(safety.NewValidity(result.Sent, r.TTL, result.Proof), result.Contested)
 		}
 		done(err)
 	})
+}
+
+var errContested = fault.Outagef("the server has just been promoted, and its predecessor may grant the lock when it lapses there")
+
+func (a *attempt) prolong(shown safety.Validity, contested time.Time) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if expiry := a.validity.Expiry; !expiry.IsZero() && expiry.Before(contested) {
+		return errContested
+	}
+	a.validity = a.validity.Join(shown)
+	return nil
 }
 
 var errGone = fault.Errorf(fault.ErrLost, "the server no longer has it")

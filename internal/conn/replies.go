@@ -91,6 +91,7 @@ func (info *Info) Facts(now safety.Time) safety.Facts {
 		// Uptime counts the whole seconds that have begun since the start.
 		f.Started = safety.Time((int64(now)/1000 - uptime + 1) * 1000)
 	}
+	f.NeverReplica = info.Fields["total_net_repl_input_bytes"] == "0"
 	if info.Fields["kvrocks_version"] != "" {
 		f.Fingerprint = info.Fields["process_id"]
 	}

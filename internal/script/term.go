@@ -40,8 +40,10 @@ func EncodeTerm(term *safety.Term) string {
 }
 
 // Stamp returns what a batch compares, to know that its client's idea of the term is good enough:
-// the term's ID, and how many replicas make a proof.
-func Stamp(term *safety.Term) string { return term.ID + strconv.Itoa(term.Replicas.Count) }
+// the term's ID, and how many replicas must acknowledge a write.
+func Stamp(term *safety.Term) string {
+	return term.ID + strconv.Itoa(term.Replicas.Count) + "-" + strconv.Itoa(term.Replicas.Excused)
+}
 
 // A TermReply is the answer to ReadTerm or WriteTerm.
 type TermReply struct {

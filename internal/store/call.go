@@ -18,6 +18,9 @@ type Result struct {
 	// Proof is when the server was last known to be the primary. An operation that needs a proof has
 	// one if it succeeded. So has a waiter, if a push may stand for its grant.
 	Proof time.Time
+	// Contested is until when a predecessor may grant what lapses there. A renewal counts only if the
+	// lock was to last that long anyway.
+	Contested time.Time
 	// Grace, if it is set for a waiter, says why the server grants nothing yet.
 	Grace error
 	// Left says that the operation may have reached the server.

@@ -75,26 +75,26 @@ func (n *node) countAcks(wait conn.Command, awaited int) int {
 
 // verdict decides on every write that needs a proof. If that takes more than what is known already, it
 // reports so, or with mayBlock set it asks the witnesses.
-func (n *node) verdict(v *view, w safety.Write, mayBlock bool) (proof time.Time, decided bool, err error) {
+func (n *node) verdict(v *view, w safety.Write, mayBlock bool) (p proof, decided bool, err error) {
 	if n.isOwnProof(v) {
-		return w.Sent, true, nil
+		return proof{asOf: w.Sent}, true, nil
 	}
 	if required := n.store.config.ReplicaAcks; required != nil && w.Acked < *required {
 		if refusal := n.waitErr.Load(); refusal != nil {
-			return proof, true, fault.Errorf(fault.ErrUnsafeServer, "replica_acks is %d, and the server refuses WAIT (%w): allow it (ACL: +wait), or drop replica_acks", *required, *refusal)
+			return p, true, fault.Errorf(fault.ErrUnsafeServer, "replica_acks is %d, and the server refuses WAIT (%w): allow it (ACL: +wait), or drop replica_acks", *required, *refusal)
 		}
-		return proof, true, n.unproven("%d replicas acknowledged the write, and replica_acks demands %d", w.Acked, *required)
+		return p, true, n.unproven("%d replicas acknowledged the write, and replica_acks demands %d", w.Acked, *required)
 	}
 	if v.term.Returned(w.Acked) {
-		n.inBackground(&n.excusing, func() { _ = n.amend(v, func(t *safety.Term, _ *sighting) { t.Excuse(w.Acked) }) })
+		n.inBackground(&n.excusing, func() { n.excuse(v, w.Acked, true) })
 	}
 	proven, askFrom := v.term.Judge(w)
 	if proven {
-		return w.Sent, true, nil
+		return proof{w.Sent, n.contested(w.Sent, false)}, true, nil
 	}
 	asked, ok := n.recentTestimony(v, askFrom)
 	if !ok && !mayBlock {
-		return proof, false, nil
+		return p, false, nil
 	}
 	pause := time.Until(askFrom) > 0
 	if pause { // If there is a successor already, the pause is in vain.
@@ -106,16 +106,36 @@ func (n *node) verdict(v *view, w safety.Write, mayBlock bool) (proof time.Time,
 		asked, err = n.testimony(v, askFrom)
 	}
 	if pause && err == nil {
-		_ = n.amend(v, func(t *safety.Term, _ *sighting) { t.Excuse(w.Acked) }) // If it fails, the next write pauses too.
+		n.excuse(v, w.Acked, false)
 	}
-	return safety.ProofByWitnesses(w, asked), true, err
+	return proof{safety.ProofByWitnesses(w, asked), n.contested(asked, true)}, true, err
+}
+
+// A proof shows that a server was the primary. See Result.
+type proof struct{ asOf, contested time.Time }
+
+func (n *node) contested(at time.Time, witnessed bool) (until time.Time) {
+	v := n.last.Load()
+	if d := v.term.Contested(v.facts.Now.Add(at.Sub(v.received)), witnessed); d > 0 {
+		until = at.Add(d)
+	}
+	return until
+}
+
+// excuse records how many replicas may be missing from a lasting write. If that fails, the next one tries again.
+func (n *node) excuse(v *view, acked int, returned bool) {
+	_ = n.amend(v, func(t *safety.Term, _ *sighting) {
+		if t.Replicas.Count == v.term.Replicas.Count && (!returned || t.Returned(acked)) {
+			t.Excuse(acked)
+		}
+	})
 }
 
 // proofOfFlight is the verdict on a flight's writes: first on those that the grace covers, and then
 // on those that outlive it.
 type proofOfFlight [2]struct {
 	judged, decided bool
-	proof           time.Time
+	proof           proof
 	err             error
 	waiting         []claimant
 }
@@ -138,7 +158,7 @@ func (p *proofOfFlight) claim(f *flight, e entry, r Result) {
 		part.waiting = append(part.waiting, claimant{e.call, r})
 		return
 	}
-	r.Proof, r.Err = part.proof, part.err
+	r.Proof, r.Contested, r.Err = part.proof.asOf, part.proof.contested, part.err
 	f.node.store.finish(e.call, r)
 }
 
@@ -154,12 +174,12 @@ func (p *proofOfFlight) settle(f *flight) {
 }
 
 func (n *node) settleClaims(v *view, w safety.Write, waiting []claimant) {
-	proof, _, err := n.verdict(v, w, true)
+	p, _, err := n.verdict(v, w, true)
 	if err != nil {
 		n.failedKey.Store(new(waiting[0].call.op.Keys()[0]))
 	}
 	for _, c := range waiting {
-		c.result.Proof, c.result.Err = proof, err
+		c.result.Proof, c.result.Contested, c.result.Err = p.asOf, p.contested, err
 		n.store.finish(c.call, c.result)
 	}
 }

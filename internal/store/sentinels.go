@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/conn"
@@ -16,6 +17,14 @@ type sentinels struct {
 	mu     sync.Mutex
 	peers  map[string]conn.Peer // by address
 	closed bool
+
+	deafness atomic.Pointer[deafness]
+}
+
+// deafness says that an ACL has refused the sentinels' channel in some term.
+type deafness struct {
+	term string
+	err  error
 }
 
 func (n *node) sentinelAt(addr string) (conn.Peer, bool) {
@@ -82,6 +91,9 @@ func (n *node) listen(enough func([]safety.Opinion) bool) (opinions []safety.Opi
 	const tick = 50 * time.Millisecond
 	ctx, cancel := context.WithTimeout(n.store.ctx, safety.HelloPeriod+time.Second+4*n.roundTrip())
 	defer cancel()
+	if refusal := n.sentinels.deafness.Load(); refusal != nil && n.last.Load().term.ID == refusal.term {
+		return nil, time.Now(), refusal.err
+	}
 	type announcement struct {
 		safety.Opinion
 		after, received time.Time
@@ -111,6 +123,9 @@ func (n *node) listen(enough func([]safety.Opinion) bool) (opinions []safety.Opi
 			}
 		default:
 		}
+	}
+	if conn.IsForbidden(err) {
+		n.sentinels.deafness.Store(&deafness{n.last.Load().term.ID, err})
 	}
 	if asOf.IsZero() {
 		asOf = time.Now()

@@ -39,13 +39,17 @@ func (n *node) upkeep(v *view) {
 	if t.Predecessor.RunID != "" && v.facts.Now.Sub(t.Began) < safety.WitnessLag {
 		n.inBackground(&n.handingOver, func() { n.seekHandOver(v) })
 	}
-	// Sentinels must be known before they are needed, since an isolated primary hears none.
-	if s := &t.Sentinels; len(s.Addresses) < s.Count || s.Count > 0 && s.Primary == "" {
-		n.rest(&n.listening, safety.Grace, func() {
-			if opinions, _, _ := n.listen(func([]safety.Opinion) bool { return false }); len(opinions) > 0 {
-				_ = n.amend(v, func(t *safety.Term, s *sighting) { t.Hear(opinions, s.facts.Now) })
-			}
-		})
+	// Sentinels must be known before they are needed, since an isolated primary hears none. Those that
+	// were out of reach may be heard later.
+	if s := &t.Sentinels; s.Count > 0 {
+		pause := time.Minute
+		unknown := len(s.Addresses) < s.Count || s.Primary == ""
+		if unknown {
+			pause = safety.HelloPeriod
+		}
+		if unknown || time.Since(n.store.created) > pause {
+			n.rest(&n.listening, pause, func() { n.overhear(v) })
+		}
 	}
 	if v.blind && !v.throwaway && n.waitErr.Load() == nil {
 		n.rest(&n.counting, 2*safety.Freshness, func() {
@@ -58,6 +62,12 @@ func (n *node) upkeep(v *view) {
 			}
 			n.expected.Store(max(n.expected.Load(), int64(count)))
 		})
+	}
+}
+
+func (n *node) overhear(v *view) {
+	if opinions, _, _ := n.listen(func([]safety.Opinion) bool { return false }); len(opinions) > 0 {
+		_ = n.amend(v, func(t *safety.Term, _ *sighting) { t.Hear(opinions, v.facts.Now) }) // They are all later than that.
 	}
 }
 
