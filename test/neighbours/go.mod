@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/go-redsync/redsync/v4 v4.18.1
-	github.com/redis/go-redis/v9 v9.24.0
+	github.com/redis/go-redis/v9 v9.24.1
 	github.com/holdfast/holdfast v0.0.0
 	go.uber.org/goleak v1.3.0
 	golang.org/x/sync v0.25.0

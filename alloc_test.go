@@ -1,0 +1,28 @@
+package holdfast_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/holdfast/holdfast/internal/redistest"
+)
+
+func TestAllocationsOfAPair(t *testing.T) {
+	const known, raceOverhead = 40, 5 // go-redis makes half of them. The race detector makes pools drop things.
+	c := connect(t, redistest.Start(t)) // not in parallel, since other tests would allocate
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	limit := float64(known)
+	if redistest.RaceFlag() == "-race=true" {
+		limit += raceOverhead
+	}
+	allocations := testing.AllocsPerRun(500, func() {
+		lease, err := c.Mutex("order:42").Acquire(ctx)
+		if err != nil || lease.Release(ctx) != nil {
+			t.Fatal("locking failed: ", err)
+		}
+	})
+	if allocations > limit {
+		t.Fatalf("an acquire and its release made %v allocations, want at most %v", allocations, limit)
+	}
+}
