@@ -116,7 +116,9 @@ func (a *attempt) accept(fence int64, validity safety.Validity, alone bool) erro
 	if !validity.Usable(a.req.Terms.TTL) {
 		return errTooSlow
 	}
-	a.stopListening()
+	if a.stopListening(); a.state == queued {
+		a.server.inbox.unannounced.Add(1)
+	}
 	if a.state != queued && (alone || a.req.Terms.Kind == script.Mutex) {
 		a.state = sole
 	} else {

@@ -22,6 +22,8 @@ const quietPeriod = 5 * time.Second
 type inbox struct {
 	store *store.Store
 	live  atomic.Bool // the server has confirmed the subscription
+	// unannounced counts the grants from a queue since the last push.
+	unannounced atomic.Int32
 
 	mu        sync.Mutex
 	listeners map[script.ID]*listener
@@ -75,6 +77,10 @@ func (in *inbox) leave(l *listener) {
 	in.leaveCrowd(l)
 }
 
+// isDeaf reports whether pushes fail to come, as where scripts may not publish. A lock that lapses
+// is not announced either, so one grant without a push shows nothing.
+func (in *inbox) isDeaf() bool { return in.unannounced.Load() > 2 }
+
 // liveSince reports whether the subscription has been up since a moment. A connection does not outlive
 // its process, so its pushes then come from the process that answered at that moment.
 func (in *inbox) liveSince(moment time.Time) bool {
@@ -125,6 +131,9 @@ func (in *inbox) handle(event conn.Event) bool {
 		return true
 	}
 	push, isPush := script.ParsePush(event.Payload)
+	if isPush {
+		in.unannounced.Store(0)
+	}
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	if l := in.listeners[push.ID]; isPush && l != nil {

@@ -39,7 +39,7 @@ func (a *attempt) Release(ctx context.Context) error {
 	r := a.release()
 	err := r.try(ctx)
 	if outage := fault.AsOutage(err); outage != nil && ctx.Err() == nil {
-		if r.repeated = true; outage.Unproven { // A failover is under way, and the successor must hear of this too.
+		if r.repeated = true; outage.Unproven && !a.server.Draining() { // A failover is under way, and the successor must hear of this too.
 			ctx, cancel := context.WithTimeout(ctx, 2*safety.Grace)
 			defer cancel()
 			err = fault.RideOut(ctx, func() error { return r.try(ctx) })

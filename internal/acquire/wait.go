@@ -87,7 +87,7 @@ func (a *attempt) checkInDelay() time.Duration {
 	if holder != nil && holder.ExpiresIn >= 0 { // A lapse is announced by nobody.
 		delay = min(delay, holder.ExpiresIn+time.Millisecond)
 	}
-	if last.First() && (!hears || holder != nil && holder.Kind == script.Foreign) {
+	if a.server.inbox.isDeaf() || last.First() && (!hears || holder != nil && holder.Kind == script.Foreign) {
 		delay = min(delay, a.wait.backoff.Next())
 	}
 	if end, isGrace := fault.GraceEnd(last.Grace); isGrace { // Nor is the end of a grace.

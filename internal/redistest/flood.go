@@ -28,9 +28,9 @@ var floodKeys atomic.Int64
 // evicts by the given policy.
 func Evicting(policy string) []string {
 	args := []string{"--maxmemory", "8mb", "--maxmemory-policy", policy}
-	if strings.HasSuffix(policy, "-lfu") {
-		// A lock is used more often than a cache entry. With Redis's five samples
-		// it would be chosen only after minutes, when its count has decayed.
+	if strings.HasSuffix(policy, "-lfu") || strings.HasSuffix(policy, "-lru") {
+		// A lock is used more often than a cache entry. With Redis's five samples it
+		// would be chosen only after minutes, or by a flood faster than a busy machine's.
 		args = append(args, "--maxmemory-samples", "1")
 	}
 	return args

@@ -106,7 +106,7 @@ func (n *node) probeRecovery(backoff *fault.Backoff) (over bool) {
 	if failed := n.failedKey.Load(); failed != nil {
 		key = *failed
 	}
-	return !fault.Sleep(s.ctx, backoff.Next()) || s.draining.Load() || !fault.IsOutage(s.Do(s.ctx, script.Prove(key)).Err)
+	return !fault.Sleep(s.ctx, backoff.Next()) || s.Draining() || !fault.IsOutage(s.Do(s.ctx, script.Prove(key)).Err)
 }
 
 // probeOpening looks again from time to time, since evidence may shorten a grace.
@@ -115,7 +115,7 @@ func (n *node) probeOpening(*fault.Backoff) (over bool) {
 	if before.mayOpen {
 		pause = min(pause, time.Until(before.opens))
 	}
-	if !fault.Sleep(n.store.ctx, pause) || n.store.draining.Load() {
+	if !fault.Sleep(n.store.ctx, pause) || n.store.Draining() {
 		return true
 	}
 	v, err := n.vet(nil)

@@ -192,7 +192,7 @@ func (n *node) watch() {
 	n.flights = slices.DeleteFunc(n.flights, func(f *flight) bool {
 		due := time.Duration(f.due.Load())
 		limit := due
-		if due == 0 && n.store.draining.Load() { // It is waiting for a look, which has timeouts of its own.
+		if due == 0 && n.store.Draining() { // It is waiting for a look, which has timeouts of its own.
 			limit = minPatience
 		}
 		if limit == 0 || time.Since(f.boarded) < limit {
@@ -227,7 +227,7 @@ func (n *node) watch() {
 // overtake sends copies of calls that are unanswered, on another connection. The server may only be
 // slow, so whichever is answered first counts.
 func (n *node) overtake(entries []entry) {
-	if n.store.draining.Load() || time.Since(entries[0].since) > n.giveUpAfter() {
+	if n.store.Draining() || time.Since(entries[0].since) > n.giveUpAfter() {
 		n.failAll(entries, n.outage(n.at(fault.ErrNoAnswer.Cause)))
 		return
 	}

@@ -147,7 +147,7 @@ type claimant struct {
 
 func (p *proofOfFlight) claim(f *flight, e entry, r Result) {
 	part, w := &p[0], f.write
-	if w.Lasting = e.op.Lasting; w.Lasting {
+	if w.Lasting = e.op.Lasting && !(e.op.Releases() && f.node.store.Draining()); w.Lasting { // Close is brief.
 		part = &p[1]
 	}
 	if !part.judged {

@@ -18,7 +18,7 @@ var errUnsteady = fault.Outagef("the server keeps changing")
 // route gives a call to the node that has its keys. The caller may do the sending, if it will wait anyway.
 func (s *Store) route(e entry, mayBlock bool) {
 	switch {
-	case s.draining.Load() && (e.op.Grants || s.ctx.Err() != nil):
+	case s.Draining() && (e.op.Grants || s.ctx.Err() != nil):
 		s.finish(e.call, Result{Err: fault.ErrClosed})
 	case s.Routed() && s.mapTime.Load() == 0:
 		go s.dispatch(e, false)
@@ -81,7 +81,7 @@ func (s *Store) loadMap(key string) error {
 			s.mapFailed = time.Now()
 			return s.mapErr
 		case <-time.After(2 * minPatience):
-			if s.draining.Load() {
+			if s.Draining() {
 				return fault.ErrClosed
 			}
 		}

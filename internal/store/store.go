@@ -203,7 +203,7 @@ func (s *Store) Go(chore func(ctx context.Context)) {
 func (s *Store) AwaitStragglers(ctx context.Context) {
 	straggling := func(n *node) bool { return n.stragglers.Load() > 0 }
 	for end := time.Now().Add(5 * time.Second); time.Now().Before(end) && slices.ContainsFunc(s.knownNodes(), straggling); {
-		if !fault.Sleep(ctx, 50*time.Millisecond) || s.draining.Load() {
+		if !fault.Sleep(ctx, 50*time.Millisecond) || s.Draining() {
 			return
 		}
 	}
@@ -211,6 +211,9 @@ func (s *Store) AwaitStragglers(ctx context.Context) {
 
 // Drain refuses all further requests for grants, and stops waiting for a silent server.
 func (s *Store) Drain() { s.draining.Store(true) }
+
+// Draining reports whether Drain has been called.
+func (s *Store) Draining() bool { return s.draining.Load() }
 
 // Close follows Drain. It lets chores finish until ctx ends, and then refuses all operations. It
 // does not wait for a silent server of a quorum.

@@ -44,8 +44,9 @@ func TestUnreplicatedGrantIsRolledBack(t *testing.T) {
 func TestGrantSurvivesPromotion(t *testing.T) {
 	primary, replicas := replicated(t, 1)
 	replica := replicas[0]
+	lock := connect(t, primary.Client(), longTTL, oneAck).Mutex("job")
 	replica.Link.Freeze()
-	w := startWaiter(t, connect(t, primary.Client(), longTTL, oneAck).Mutex("job"))
+	w := startWaiter(t, lock)
 	w.wantWaiting(moment)
 	replica.Link.Thaw()
 	lease := w.wantLease()

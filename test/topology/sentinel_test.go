@@ -51,7 +51,7 @@ func TestSentinelFailoverKeepsHoldersAndWaiters(t *testing.T) {
 		old := sentinel.Primary()
 		stop(old.Server)
 		sentinel.AwaitPromotion(old)
-		wantPromptResumption(t, waiters.Mutex("free"))
+		wantPromptResumption(t, waiters.Mutex("free", holdfast.WithTTL(10*time.Second))) // A longer one waits for witnesses.
 		finish(t, contests...)
 	})
 }
