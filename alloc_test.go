@@ -2,6 +2,7 @@ package holdfast_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 
 	"github.com/holdfast/holdfast/internal/redistest"
@@ -9,7 +10,11 @@ import (
 
 func TestAllocationsOfAPair(t *testing.T) {
 	const known, raceOverhead = 40, 5 // go-redis makes half of them. The race detector makes pools drop things.
-	c := connect(t, redistest.Start(t)) // not in parallel, since other tests would allocate
+	server := redistest.Start(t) // not in parallel, since other tests would allocate
+	if strings.HasPrefix(server.Info("redis_version"), "6.") {
+		t.Skip("on Redis 6, each request also asks which process is answering")
+	}
+	c := connect(t, server)
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	limit := float64(known)

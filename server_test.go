@@ -149,10 +149,10 @@ func TestLocksDoNotCompeteForTheApplicationsPool(t *testing.T) {
 func TestFreeLocksTakeOneRoundTripEachWay(t *testing.T) {
 	_, proxy := proxied(t)
 	for _, lock := range everyKind(connect(t, proxy, holdfast.WithTTL(longTTL))) {
-		before := proxy.Commands("evalsha", "eval")
+		before := proxy.RoundTrips()
 		ok(t, lock.Do(t.Context(), nothing))
-		if scripts := proxy.Commands("evalsha", "eval") - before; scripts != 2 {
-			t.Fatalf("it took %d", scripts)
+		if trips := proxy.RoundTrips() - before; trips != 2 {
+			t.Fatalf("it took %d", trips)
 		}
 	}
 }

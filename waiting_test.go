@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -340,7 +341,7 @@ func TestMultiWhoseWaitEndsBetweenAnswersIsBusy(t *testing.T) {
 	ctx, expire := context.WithCancel(t.Context())
 	defer expire()
 	proxy.DelayCommands(func(command redistest.Command) bool {
-		second := redistest.Scripts(command) && scripts.Add(1) == 2
+		second := slices.Contains(command, "b") && scripts.Add(1) == 2
 		if second {
 			expire()
 		}

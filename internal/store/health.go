@@ -65,7 +65,7 @@ func (n *node) noteStall() {
 	if n.stalls.Add(1) > 1 {
 		n.server.DropIdle(n.store.ctx)
 	}
-	n.store.deployment.Reroute(n.store.ctx) // Another node may have taken over.
+	n.store.remap()
 }
 
 // outage returns an outage whose end one probe watches for, on behalf of all who meet it.
@@ -85,7 +85,7 @@ func (n *node) classify(err error) error {
 func (n *node) noteOutage(outage *fault.Outage, key script.Key) {
 	n.failedKey.Store(&key)
 	n.failure.Store(&failure{outage, time.Now()})
-	n.store.deployment.Reroute(n.store.ctx)
+	n.store.remap()
 }
 
 // knownOutage returns the outage that the server is in, if there is no point in asking it.

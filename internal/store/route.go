@@ -88,6 +88,16 @@ func (s *Store) loadMap(key string) error {
 	}
 }
 
+// remap looks for a node that has taken over from a silent one. The router's own refresh will not do:
+// it makes one at a time, and may ask the silent node.
+func (s *Store) remap() {
+	const interval = 250 * time.Millisecond
+	now, last := int64(time.Since(s.created)), s.remapped.Load()
+	if s.Routed() && (last == 0 || now-last > int64(interval)) && s.remapped.CompareAndSwap(last, now) {
+		go func() { _, _ = s.deployment.Primaries(s.ctx) }() // If it fails, the next failure asks again.
+	}
+}
+
 // mayResend counts a resend. If the call has had its chances, it ends it with an error.
 func (s *Store) mayResend(e *entry, err error) bool {
 	if e.resends++; e.resends > maxResends {

@@ -44,6 +44,7 @@ type Store struct {
 
 	slotted      atomic.Bool  // the keys of a script must share a slot
 	mapTime      atomic.Int64 // how long the router took to get its map; 0 until it has
+	remapped     atomic.Int64 // when it was last asked for a new one, in time since created
 	heard        atomic.Int64 // when a server last answered, in time since created; 0 if none has
 	highestFence atomic.Int64
 	created      time.Time
