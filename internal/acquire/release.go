@@ -95,7 +95,7 @@ func (r *release) followUp(err error) error {
 		r.server.Go(again.persist)
 	}
 	if r.doubt {
-		r.server.Go(r.attempt.sweep)
+		r.server.Go(r.sweep)
 	}
 	return err
 }

@@ -147,7 +147,9 @@ type claimant struct {
 
 func (p *proofOfFlight) claim(f *flight, e entry, r Result) {
 	part, w := &p[0], f.write
-	if w.Lasting = e.op.Lasting && !(e.op.Releases() && f.node.store.Draining()); w.Lasting { // Close is brief.
+	closing := e.op.Releases() && f.node.store.Draining() // Close does not wait until its releases are durable.
+	w.Lasting = e.op.Lasting && !closing
+	if w.Lasting {
 		part = &p[1]
 	}
 	if !part.judged {

@@ -32,7 +32,7 @@ func (n *node) publish(s *sighting) *view {
 	config, last := &n.store.config, n.last.Load()
 	v := &view{sighting: s, term: s.Term, prefix: config.Prefix, quick: n.server.Within(quickTimeout)}
 	sameReign := last != nil && last.term.Seal == v.term.Seal
-	program := script.Program{}
+	var program script.Program
 	if sameReign && last.term.Pinned == v.term.Pinned {
 		program = last.header.Program
 	} else {
