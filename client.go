@@ -186,7 +186,8 @@ func (c *Client) ForgetReplicas(ctx context.Context) error {
 
 // enter counts a request, and reports false if the client is closed.
 func (c *Client) enter() bool {
-	if c.open.Add(1); c.closed.Load() {
+	c.open.Add(1)
+	if c.closed.Load() {
 		c.leave()
 		return false
 	}
@@ -203,7 +204,8 @@ func (c *Client) leave() {
 // a function is running is kept until that returns: Close waits a second for this, and leaves the
 // rest to happen in the background. A detached lease stays held.
 func (c *Client) Close() error {
-	if c.open.Add(1); c.closed.Swap(true) || c.source == nil {
+	c.open.Add(1)
+	if c.closed.Swap(true) || c.source == nil {
 		c.leave()
 		return nil
 	}

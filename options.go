@@ -109,7 +109,8 @@ func WithWait(d time.Duration) Option {
 // a lease may be held for ever.
 func WithMaxHold(d time.Duration) Option {
 	return Option{"WithMaxHold", onLocks | onResume, func(c *config) error {
-		if c.policy.MaxHold = d; d < 0 {
+		c.policy.MaxHold = d
+		if d < 0 {
 			return invalid("a maximum hold of %v is negative", d)
 		}
 		return nil
@@ -127,7 +128,8 @@ func WithoutRenewal() Option {
 // WithPermits sets how many of a semaphore's permits a lease takes. The default is 1.
 func WithPermits(n int) Option {
 	return Option{"WithPermits", onSemaphore, func(c *config) error {
-		if c.terms.Permits = n; n < 1 {
+		c.terms.Permits = n
+		if n < 1 {
 			return invalid("%d permits are fewer than 1", n)
 		}
 		return nil
@@ -138,7 +140,8 @@ func WithPermits(n int) Option {
 // lock busy or inspects it.
 func WithLabel(label string) Option {
 	return Option{"WithLabel", onLocks, func(c *config) error {
-		if c.terms.Label = label; len(label) > maxLabel {
+		c.terms.Label = label
+		if len(label) > maxLabel {
 			return invalid("a label of %d bytes is over %d", len(label), maxLabel)
 		}
 		return nil
@@ -159,7 +162,8 @@ func Reentrant() Option {
 // WithPrefix puts a prefix before every key of a client.
 func WithPrefix(prefix string) Option {
 	return Option{"WithPrefix", onClient, func(c *config) error {
-		if c.store.Prefix = prefix; len(prefix) > maxName {
+		c.store.Prefix = prefix
+		if len(prefix) > maxName {
 			return invalid("a prefix of %d bytes is over %d", len(prefix), maxName)
 		}
 		return nil
@@ -192,7 +196,8 @@ func WithObserver(observer Observer) Option {
 // the primary. With 0 it does neither, and a failover can leave two holders.
 func WithReplicaAcks(n int) Option {
 	return Option{"WithReplicaAcks", onClient, func(c *config) error {
-		if c.store.ReplicaAcks = &n; n < 0 {
+		c.store.ReplicaAcks = &n
+		if n < 0 {
 			return invalid("%d replica acknowledgements are fewer than none", n)
 		}
 		return nil
@@ -207,7 +212,8 @@ func WithReplicaAcks(n int) Option {
 // once with [ErrUnavailable].
 func WithRestartGrace(d time.Duration) Option {
 	return Option{"WithRestartGrace", onClient, func(c *config) error {
-		if c.store.Grace = d; d < 0 {
+		c.store.Grace = d
+		if d < 0 {
 			return invalid("a restart grace of %v is negative", d)
 		}
 		return nil

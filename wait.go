@@ -43,7 +43,8 @@ func (c *Client) await(ctx context.Context, wait time.Duration, get func(context
 		limited, cancel := context.WithTimeout(ctx, defaultTTL)
 		backoff.Wait(limited, err)
 		cancel()
-		if inGrace += time.Since(paused); ctx.Err() != nil {
+		inGrace += time.Since(paused)
+		if ctx.Err() != nil {
 			return nil, c.explain(ctx, err)
 		}
 	}

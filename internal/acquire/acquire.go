@@ -76,7 +76,8 @@ func (s *Source) Adopt(ctx context.Context, holder script.Credential, req Reques
 	if err != nil {
 		return nil, err
 	}
-	if g.adopt(holder.Fence); len(g.members) == 1 {
+	g.adopt(holder.Fence)
+	if len(g.members) == 1 {
 		return g.members[0].attempt, nil
 	}
 	return g, nil

@@ -106,7 +106,8 @@ func (a *attempt) account(r *store.Result) error {
 		return lossOf(r)
 	}
 	holder := r.Holder()
-	if a.state = queued; holder == nil && r.Grace != nil {
+	a.state = queued
+	if holder == nil && r.Grace != nil {
 		return r.Grace
 	}
 	return &fault.Busy{Key: a.req.Keys[0], Holder: holder}
@@ -116,7 +117,8 @@ func (a *attempt) accept(fence int64, validity safety.Validity, alone bool) erro
 	if !validity.Usable(a.req.Terms.TTL) {
 		return errTooSlow
 	}
-	if a.stopListening(); a.state == queued {
+	a.stopListening()
+	if a.state == queued {
 		a.server.inbox.unannounced.Add(1)
 	}
 	if a.state != queued && (alone || a.req.Terms.Kind == script.Mutex) {

@@ -27,7 +27,8 @@ func (in *inbox) onDuty(l *listener, lock string) bool {
 		if in.crowds[lock] == nil {
 			in.crowds[lock] = &crowd{lock: lock}
 		}
-		if l.crowd = in.crowds[lock]; l.crowd.onDuty < maxOnDuty {
+		l.crowd = in.crowds[lock]
+		if l.crowd.onDuty < maxOnDuty {
 			l.crowd.onDuty++
 		} else {
 			l.resting = l.crowd.resting.PushBack(l)
@@ -57,7 +58,8 @@ func (in *inbox) leaveCrowd(l *listener) {
 		next.resting = nil
 		next.offer(script.Push{})
 	default:
-		if c.onDuty--; c.onDuty == 0 {
+		c.onDuty--
+		if c.onDuty == 0 {
 			delete(in.crowds, c.lock)
 		}
 	}

@@ -113,7 +113,8 @@ func (in *inbox) prepare(ctx context.Context) (_ context.Context, needed bool) {
 	if in.hangUp != nil {
 		in.hangUp()
 	}
-	if in.running = len(in.listeners) > 0 && ctx.Err() == nil; in.running {
+	in.running = len(in.listeners) > 0 && ctx.Err() == nil
+	if in.running {
 		ctx, in.hangUp = context.WithCancel(ctx)
 		in.seal = in.store.Seal()
 	}

@@ -163,7 +163,8 @@ func (l *line) note(obstacle error) {
 	}
 	for place := l.waiters.Front(); place != nil; {
 		w, _ := place.Value.(*waiter)
-		if place = place.Next(); fault.Outlasts(obstacle, w.ctx) {
+		place = place.Next()
+		if fault.Outlasts(obstacle, w.ctx) {
 			l.answer(w, outcome{err: obstacle})
 		}
 	}
@@ -190,7 +191,8 @@ func (l *line) begin(a *attempt) <-chan struct{} {
 	l.obstacle = l.heldHere(a)
 	r := &round{line: l, grant: a, left: a.fences() - 1, lastArrival: l.arrivals, ends: time.Now().Add(maxRound)}
 	l.answer(w, outcome{grant: &turn{round: r, fence: a.Fence()}})
-	if l.unserved = make(chan struct{}, 1); l.waiters.Len() > r.left {
+	l.unserved = make(chan struct{}, 1)
+	if l.waiters.Len() > r.left {
 		l.needPlace()
 	}
 	return l.unserved

@@ -58,7 +58,8 @@ func (m *member) take(caller context.Context, done func(error)) {
 	m.server.Start(caller, a.request(), func(result *store.Result) {
 		err := a.take(*result)
 		m.mu.Lock()
-		if m.share = lacking; err == nil {
+		m.share = lacking
+		if err == nil {
 			m.attempt, m.share = a, taken
 		} else if a.state != clean {
 			m.doubtful = a // Taking it back now could remove what a later take gets.

@@ -16,7 +16,8 @@ func (s *Source) acquireSeveral(ctx context.Context, req Request) (got lease.Gra
 	worthRetrying := func(err error) bool { return req.Wait && fault.IsObstacle(err) }
 	var backoff fault.Backoff
 	pause := func(err error) {
-		if obstacle = err; fault.IsOutage(err) {
+		obstacle = err
+		if fault.IsOutage(err) {
 			backoff.Wait(ctx, err)
 		}
 	}
@@ -37,9 +38,11 @@ func (s *Source) acquireSeveral(ctx context.Context, req Request) (got lease.Gra
 func (s *Source) takeAll(ctx context.Context, req Request) (lease.Grant, error) {
 	server := s.servers[0]
 	slotted, err := server.Slotted(ctx)
-	if req.Wait = false; err != nil {
+	if err != nil {
 		return nil, err
-	} else if !slotted || req.Keys[0].Slot == req.Keys[len(req.Keys)-1].Slot {
+	}
+	req.Wait = false
+	if !slotted || req.Keys[0].Slot == req.Keys[len(req.Keys)-1].Slot {
 		return server.acquire(ctx, req)
 	}
 	g, err := s.newGroup(ctx, server.IDs().Next(), req)

@@ -39,7 +39,8 @@ func (a *attempt) Release(ctx context.Context) error {
 	r := a.release()
 	err := r.try(ctx)
 	if outage := fault.AsOutage(err); outage != nil && ctx.Err() == nil {
-		if r.repeated = true; outage.Unproven && !a.server.Draining() { // A failover is under way, and the successor must hear of this too.
+		r.repeated = true
+		if outage.Unproven && !a.server.Draining() { // A failover is under way, and the successor must hear of this too.
 			ctx, cancel := context.WithTimeout(ctx, 2*safety.Grace)
 			defer cancel()
 			err = fault.RideOut(ctx, func() error { return r.try(ctx) })
@@ -113,7 +114,8 @@ func (r release) persist(ctx context.Context) {
 func abandon(attempts ...*attempt) {
 	released, expected := make(chan struct{}, len(attempts)), 0
 	for _, a := range attempts {
-		if a.stopListening(); a.state != clean {
+		a.stopListening()
+		if a.state != clean {
 			expected++
 			a.server.Go(func(ctx context.Context) { a.withdraw(ctx, released) })
 		}
@@ -149,7 +151,8 @@ func (a *attempt) withdraw(ctx context.Context, released chan<- struct{}) {
 // sweep releases what a late copy of the request may have taken since the release: a server that
 // was stalled runs what it had received in no particular order. A still later copy lapses.
 func (a *attempt) sweep(ctx context.Context) {
-	if a.server.AwaitStragglers(ctx); fault.Sleep(ctx, 250*time.Millisecond) {
+	a.server.AwaitStragglers(ctx)
+	if fault.Sleep(ctx, 250*time.Millisecond) {
 		a.withdrawal().persist(ctx)
 	}
 }

@@ -90,7 +90,8 @@ func (s *Source) agreed(states []*script.State) *script.State {
 	var most []script.Holder
 	for _, state := range states {
 		for _, h := range state.Holders {
-			if shares[h.ID] = append(shares[h.ID], h); len(shares[h.ID]) > len(most) {
+			shares[h.ID] = append(shares[h.ID], h)
+			if len(shares[h.ID]) > len(most) {
 				most = shares[h.ID]
 			}
 		}

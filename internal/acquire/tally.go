@@ -33,7 +33,8 @@ func (t *tally) add(outcome error) {
 	case outcome == nil:
 		t.succeeded++
 	case errors.Is(outcome, fault.ErrBusy), errors.Is(outcome, fault.ErrLost):
-		if t.refused++; t.refusal == nil || !errors.Is(outcome, errNoShare) {
+		t.refused++
+		if t.refusal == nil || !errors.Is(outcome, errNoShare) {
 			t.refusal = outcome
 		}
 	default:
@@ -61,7 +62,8 @@ func (t *tally) add(outcome error) {
 // conclude unlocks the tally, and passes on the first verdict.
 func (t *tally) conclude(verdict error) {
 	first := !t.decided
-	if t.decided = true; t.lingering != nil {
+	t.decided = true
+	if t.lingering != nil {
 		t.lingering.Stop()
 	}
 	t.mu.Unlock()

@@ -35,7 +35,8 @@ func (a *attempt) waitOut(ctx context.Context, first error, tell func(error)) er
 		a.pause(ctx, obstacle)
 	}
 	err := fault.Retry(ctx, fault.IsObstacle, pause, func() (err error) {
-		if err, first = first, nil; err == nil && !a.isGranted() {
+		err, first = first, nil // The first try has been made already.
+		if err == nil && !a.isGranted() {
 			err = a.ask(ctx)
 		}
 		return err

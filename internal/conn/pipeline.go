@@ -40,7 +40,8 @@ func (p *Pipeline) Add(args ...any) Command {
 // Send returns an error only if there are no replies to judge one by one.
 func (p *Pipeline) Send() error {
 	cmds, err := p.pipe.Exec(p.ctx)
-	if p.ctx = nil; err == nil {
+	p.ctx = nil
+	if err == nil {
 		return nil
 	}
 	if !slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool { return cmd.Err() != nil }) {

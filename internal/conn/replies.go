@@ -84,7 +84,8 @@ func (info *Info) Facts(now safety.Time) safety.Facts {
 		Now: now, Replicas: info.Replicas, History: info.Fields["master_replid"],
 		HadReplicas: info.Fields["repl_backlog_active"] == "1", MinReplicas: int(info.Int("connected_slaves")),
 	}
-	if f.RunID = info.Fields["run_id"]; strings.Trim(info.Fields["master_replid2"], "0") != "" {
+	f.RunID = info.Fields["run_id"]
+	if strings.Trim(info.Fields["master_replid2"], "0") != "" {
 		f.Promotion = info.Fields["master_replid2"]
 	}
 	if uptime, err := strconv.ParseInt(info.Fields["uptime_in_seconds"], 10, 32); err == nil && uptime >= 0 {
@@ -117,7 +118,8 @@ func (info *Info) NeverFlushed() bool {
 	listed := false
 	for name, stats := range info.Fields {
 		command, isStat := strings.CutPrefix(name, "cmdstat_")
-		if listed = listed || isStat; isStat && slices.Contains([]string{"flushdb", "flushall", "swapdb"}, command) && !strings.HasPrefix(stats, "calls=0,") {
+		listed = listed || isStat
+		if isStat && slices.Contains([]string{"flushdb", "flushall", "swapdb"}, command) && !strings.HasPrefix(stats, "calls=0,") {
 			return false
 		}
 	}

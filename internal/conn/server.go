@@ -173,7 +173,8 @@ func (s *Server) Sentinel(addr string, named *Sentinels, timeout time.Duration) 
 func (s *Server) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed = true; s.twin != nil {
+	s.closed = true
+	if s.twin != nil {
 		_ = s.twin.Close()
 	}
 }

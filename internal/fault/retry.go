@@ -20,7 +20,8 @@ func Retry(ctx context.Context, worthRetrying func(error) bool, pause func(obsta
 		if last != nil && ctx.Err() != nil && errors.Is(err, ErrNoAnswer) {
 			return last
 		}
-		if last = err; err == nil || !worthRetrying(err) || Outlasts(err, ctx) {
+		last = err
+		if err == nil || !worthRetrying(err) || Outlasts(err, ctx) {
 			return err
 		}
 		if pause != nil {

@@ -25,7 +25,8 @@ type clock struct {
 
 func (c *clock) set(h *Hold, at moment) {
 	a := &h.alarms[c.which]
-	if a.at = at; a.index == 0 {
+	a.at = at
+	if a.index == 0 {
 		heap.Push(c, h)
 	} else {
 		heap.Fix(c, a.index-1)
@@ -44,7 +45,8 @@ func (c *clock) arm(at moment) {
 	if c.armed && c.next <= at {
 		return
 	}
-	if c.armed, c.next = true, at; c.timer == nil {
+	c.armed, c.next = true, at
+	if c.timer == nil {
 		c.timer = time.AfterFunc(at-c.keeper.now(), c.fire)
 	} else {
 		c.timer.Reset(at - c.keeper.now())
@@ -59,8 +61,10 @@ func (c *clock) fire() {
 		for now := k.now(); len(c.holds) > 0 && c.at(0) <= now && len(due) < cap(due); {
 			due = append(due, heap.Pop(c).(*Hold)) //nolint:forcetypeassert // It holds nothing else.
 		}
-		if more = len(due) == cap(due); !more {
-			if c.armed = false; len(c.holds) > 0 {
+		more = len(due) == cap(due)
+		if !more {
+			c.armed = false
+			if len(c.holds) > 0 {
 				c.arm(c.at(0))
 			}
 		}

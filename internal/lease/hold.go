@@ -172,7 +172,8 @@ func (h *Hold) Extend(ctx context.Context, ttl time.Duration) error {
 	}
 	err := RenewNow(ctx, h.grant, Renewal{TTL: ttl.Truncate(time.Millisecond)})
 	loss := h.update(func(moment) {
-		if h.followGrant(); errors.Is(err, fault.ErrLost) {
+		h.followGrant()
+		if errors.Is(err, fault.ErrLost) {
 			h.loss = err
 		}
 	})
@@ -189,7 +190,8 @@ func (h *Hold) followGrant() safety.Validity {
 	if limit := h.policy.MaxHold; limit > 0 && deadline-h.began > limit {
 		deadline = h.began + limit
 	}
-	if deadline = max(deadline, 0); deadline > h.alarms[lapses].at || h.alarms[lapses].index == 0 {
+	deadline = max(deadline, 0)
+	if deadline > h.alarms[lapses].at || h.alarms[lapses].index == 0 {
 		h.deadline.Store(int64(deadline))
 		h.keeper.clocks[lapses].set(h, deadline)
 	}

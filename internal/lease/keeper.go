@@ -118,10 +118,12 @@ func (h *Hold) renew() {
 			h.keeper.watched++
 			h.unwatch, h.changed = h.grant.Watch(h.noteChange), true
 		}
-		if due = now >= h.renewAt; due && !h.policy.Fixed {
+		due = now >= h.renewAt
+		if due && !h.policy.Fixed {
 			r.TTL = h.policy.TTL
 		}
-		if start = due || h.changed; start {
+		start = due || h.changed
+		if start {
 			h.asking, h.changed, h.checkedAt = true, false, now
 		} else {
 			h.setAlarm(now)
@@ -135,7 +137,8 @@ func (h *Hold) renew() {
 func (h *Hold) renewed(due bool, err error) {
 	_ = h.update(func(now moment) {
 		validity, outage := h.followGrant(), fault.AsOutage(err)
-		switch h.trouble = err; {
+		h.trouble = err
+		switch {
 		case errors.Is(err, fault.ErrLost):
 			h.loss = err
 			return
@@ -156,7 +159,8 @@ func (h *Hold) renewed(due bool, err error) {
 
 func (h *Hold) noteChange() {
 	_ = h.update(func(now moment) {
-		if h.changed = true; !h.asking {
+		h.changed = true
+		if !h.asking {
 			h.setAlarm(now)
 		}
 	})
@@ -164,7 +168,8 @@ func (h *Hold) noteChange() {
 
 // park leaves a hold until an outage ends. One goroutine waits for that, however many holds do.
 func (k *Keeper) park(h *Hold, end fault.Waiter) {
-	if k.parked[end] = append(k.parked[end], h); len(k.parked[end]) > 1 {
+	k.parked[end] = append(k.parked[end], h)
+	if len(k.parked[end]) > 1 {
 		return
 	}
 	go func() {

@@ -20,7 +20,8 @@ type Sentinels struct {
 
 // forgetPrimary is for a new reign, which may have another address.
 func (s *Sentinels) forgetPrimary(promoted bool) {
-	if s.Former = ""; promoted {
+	s.Former = ""
+	if promoted {
 		s.Former = s.Primary
 	}
 	s.Primary = ""

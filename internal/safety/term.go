@@ -103,7 +103,8 @@ func (t *Term) inherit(old *Term, f *Facts) {
 // Absorb adds to a term what new facts show. It never forgets a replica or a sentinel.
 func (t *Term) Absorb(f *Facts) {
 	t.Began = min(t.Began, f.Now) // The clock has gone back.
-	if t.Deposed = min(t.Deposed, f.Now); t.Witnessed > f.Now {
+	t.Deposed = min(t.Deposed, f.Now)
+	if t.Witnessed > f.Now {
 		t.Witnessed = 0
 	}
 	t.RunID, t.Eviction = cmp.Or(t.RunID, f.RunID), cmp.Or(t.Eviction, f.Eviction)

@@ -71,8 +71,9 @@ func (b *Batch) Command(h *Header) []any {
 		for _, i := range others {
 			args = b.Ops[i].appendKeys(args)
 		}
-		if args[2] = len(args) - 3; b.Counter == nil {
-			args[3] = args[4]
+		args[2] = len(args) - 3 // the number of keys
+		if b.Counter == nil {
+			args[3] = args[4] // The program takes a repeated first key to mean that there is no counter.
 		}
 	}
 

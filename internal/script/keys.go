@@ -51,7 +51,8 @@ func NewKeys(prefix string, names []string) []Key {
 	slices.Sort(order)
 	keys := make([]Key, len(names))
 	for start, i := 0, 0; i < len(keys); i++ {
-		if keys[i] = unsorted[order[i]&math.MaxUint32]; i+1 == len(keys) || order[i+1]>>32 != order[i]>>32 {
+		keys[i] = unsorted[order[i]&math.MaxUint32]
+		if i+1 == len(keys) || order[i+1]>>32 != order[i]>>32 {
 			slices.SortFunc(keys[start:i+1], Key.Compare)
 			start = i + 1
 		}

@@ -42,7 +42,8 @@ func expand(lua string) string {
 	out.Grow(len(lua))
 	for {
 		before, rest, found := strings.Cut(lua, "$")
-		if out.WriteString(before); !found {
+		out.WriteString(before)
+		if !found {
 			return out.String()
 		}
 		lua = strings.TrimLeft(rest, "abcdefghijklmnopqrstuvwxyz.<>")

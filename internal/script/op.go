@@ -110,7 +110,8 @@ func Acquire(key []Key, id ID, terms *Terms, wait bool) Op {
 // gets has MaxTurns fences. With all set it keeps all of this client's places in that queue alive.
 func CheckIn(key []Key, id ID, terms *Terms, all bool) Op {
 	op := Acquire(key, id, terms, true)
-	if op.short, op.second = false, ""; all {
+	op.short, op.second = false, ""
+	if all {
 		op.second = "all"
 	}
 	return op

@@ -49,7 +49,8 @@ func (c *commit) run(ctx context.Context) error {
 		case errors.Is(unapplied, conn.ErrTouched): // by a renewal, or by a new waiter
 		default:
 			c.store.deployment.Reroute(c.store.ctx)
-			if failures++; failures == maxFailures || !fault.IsOutage(c.store.classify(unapplied)) {
+			failures++
+			if failures == maxFailures || !fault.IsOutage(c.store.classify(unapplied)) {
 				return c.store.classify(unapplied)
 			}
 		}
@@ -79,9 +80,12 @@ func (c *commit) attempt(ctx context.Context) (outcome, unapplied error) {
 		case ctx.Err() != nil:
 			outcome = fault.ErrNoAnswer
 		default:
-			if err := w.Apply(ctx); errors.Is(err, conn.ErrTouched) {
+			err := w.Apply(ctx)
+			if errors.Is(err, conn.ErrTouched) {
 				return err
-			} else if outcome = err; err == nil {
+			}
+			outcome = err
+			if err == nil {
 				write, outcome = replicate(ctx, n, v, w)
 			}
 		}
@@ -149,7 +153,8 @@ func replicate(ctx context.Context, n *node, v *view, w conn.Watch) (write safet
 		n.distrust(v)
 		return write, fault.Errorf(fault.ErrUnavailable, "the server applied the commit, and then changed or fell silent")
 	}
-	if write.Answered, write.Awaited = time.Now(), awaited; wait.Sent() {
+	write.Answered, write.Awaited = time.Now(), awaited
+	if wait.Sent() {
 		write.Acked = n.countAcks(wait, awaited)
 	}
 	return write, nil

@@ -75,7 +75,8 @@ func (f *flight) judge(b *batch, e entry, r Result, proof *proofOfFlight) {
 	case r.Verdict == script.Queued:
 		// Replicas are known to have only this client's own writes. And a subscription shows by staying
 		// up that the process is the same, but on a Cluster it may be to another node.
-		if r.Grace = n.refusal(f.view, f.write.Sent); r.Grace == nil && !s.Routed() && n.isOwnProof(f.view) {
+		r.Grace = n.refusal(f.view, f.write.Sent)
+		if r.Grace == nil && !s.Routed() && n.isOwnProof(f.view) {
 			r.Proof = r.Sent
 		}
 		s.finish(e.call, r)
@@ -163,7 +164,8 @@ func (f *flight) failBatch(b *batch, cause error, entries []entry) {
 			if !s.mayResend(&e, err) {
 				continue
 			}
-			switch e.alone, e.asking = conn.IsMigrating(cause), ask && onlyItsKeys; {
+			e.alone, e.asking = conn.IsMigrating(cause), ask && onlyItsKeys
+			switch {
 			case e.asking || !e.alone:
 				redirected = append(redirected, e)
 			case !onlyItsKeys:

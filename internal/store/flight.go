@@ -82,7 +82,8 @@ func (f *flight) fly(ctx context.Context, v *view, via *conn.Server) {
 	}
 	now := time.Now()
 	f.view, f.write.Sent, f.open, f.fresh = v, now, v.isOpen(now) && v.unfit == nil, v.isFresh(now)
-	if f.sort(); len(f.batches) == 0 {
+	f.sort()
+	if len(f.batches) == 0 {
 		return
 	}
 
@@ -92,7 +93,8 @@ func (f *flight) fly(ctx context.Context, v *view, via *conn.Server) {
 	f.track(pipe, (*script.Op).Renews)
 	patience := n.patience()
 	if f.proving {
-		if f.wait, f.write.Awaited = n.queueWait(pipe, v); f.wait.Sent() {
+		f.wait, f.write.Awaited = n.queueWait(pipe, v)
+		if f.wait.Sent() {
 			patience += 2 * safety.AckTimeout // Redis notices a timeout late.
 		}
 	}
@@ -146,7 +148,8 @@ func (f *flight) sort() {
 			b = f.bySlot[op.Slot()]
 		}
 		if b == nil || b.entries[0].alone || e.alone || b.size+len(op.Keys()) > script.MaxBatch {
-			switch b = f.newBatch(); {
+			b = f.newBatch()
+			switch {
 			case spreads:
 				spread, b.SpreadOver = b, f.view.slotCounter
 			case slotted && f.bySlot == nil:
@@ -176,7 +179,8 @@ func (f *flight) newBatch() *batch {
 func (f *flight) queueBatches(pipe *conn.Pipeline) {
 	var checked *batch
 	for _, b := range f.batches {
-		if f.equip(b); b.Checked {
+		f.equip(b)
+		if b.Checked {
 			checked = b
 		}
 	}
@@ -206,13 +210,15 @@ func (f *flight) equip(b *batch) {
 	b.HandOn = releases && len(f.entries) <= maxHandingOn && !first.alone && b.SpreadOver == nil
 	switch {
 	case !s.slotted.Load() || b.SpreadOver != nil:
-		if b.Counter, b.Checked = v.header.Counter, true; releases {
+		b.Counter, b.Checked = v.header.Counter, true
+		if releases {
 			b.Receipt = s.ids.Next()
 		}
 	case first.alone && !first.op.NeedsCounter() && !v.term.Pinned:
 		// While a slot moves, a script runs only if its keys are all on one side.
 	default:
-		if b.Counter = v.slotCounter(first.op.Slot()); releases {
+		b.Counter = v.slotCounter(first.op.Slot())
+		if releases {
 			b.Receipt = s.ids.SlotReceipt()
 		}
 	}

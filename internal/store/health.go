@@ -134,7 +134,8 @@ type gate struct {
 // Wait implements fault.Waiter.
 func (g *gate) Wait(ctx context.Context) {
 	g.mu.Lock()
-	if g.waiting++; g.opened == nil {
+	g.waiting++
+	if g.opened == nil {
 		g.opened = make(chan struct{})
 		go g.run()
 	}
@@ -154,7 +155,8 @@ func (g *gate) run() {
 	for over := false; !over; {
 		over = g.probe(&backoff)
 		g.mu.Lock()
-		if over = over || g.waiting == 0; over {
+		over = over || g.waiting == 0
+		if over {
 			close(g.opened)
 			g.opened = nil
 		}

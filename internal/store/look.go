@@ -130,7 +130,8 @@ func (n *node) sight(l *look, sent time.Time) (*sighting, error) {
 	f.Sealed = l.sealed.Sent() && l.sealed.Err() == nil
 	f.Intact = l.visited.Sent() && conn.IsNoScript(l.visited.Err()) && info.NeverFlushed() &&
 		(f.Eviction == safety.EvictsNothing || f.Eviction == safety.EvictsVolatile || info.Int("evicted_keys") == 0)
-	if s.throwaway = hello["server"] == "miniredis"; s.throwaway {
+	s.throwaway = hello["server"] == "miniredis"
+	if s.throwaway {
 		f.Eviction = safety.EvictsNothing
 	}
 

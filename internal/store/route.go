@@ -100,7 +100,8 @@ func (s *Store) remap() {
 
 // mayResend counts a resend. If the call has had its chances, it ends it with an error.
 func (s *Store) mayResend(e *entry, err error) bool {
-	if e.resends++; e.resends > maxResends {
+	e.resends++
+	if e.resends > maxResends {
 		s.finish(e.call, Result{Err: err})
 	}
 	e.asking = false

@@ -30,7 +30,12 @@ func (s *Store) Names(ctx context.Context, pattern string, runs bool) iter.Seq2[
 				scan := &scan{node: n, glob: glob, runs: runs, cursor: "0"}
 				for more := true; more; more = scan.cursor != "0" {
 					names, err := conn.Await(ctx, func() ([]string, error) { return scan.next(ctx) })
-					if err = s.classify(err); (err != nil || len(names) > 0) && !yield(names, err) || err != nil {
+					err = s.classify(err)
+					if err != nil {
+						yield(names, err)
+						return
+					}
+					if len(names) > 0 && !yield(names, nil) {
 						return
 					}
 				}

@@ -72,7 +72,8 @@ func (n *node) askSentinels(v *view) (opinions []safety.Opinion, asked time.Time
 			bySentinel[o.Sentinel] = o
 		}
 	}
-	if opinions = slices.Collect(maps.Values(bySentinel)); v.term.EnoughSentinels(opinions) {
+	opinions = slices.Collect(maps.Values(bySentinel))
+	if v.term.EnoughSentinels(opinions) {
 		return opinions, asked, true
 	}
 	announced, asked, err := n.listen(v.term.EnoughSentinels)
@@ -104,7 +105,8 @@ func (n *node) listen(enough func([]safety.Opinion) bool) (opinions []safety.Opi
 	defer sub.Close()
 	for !enough(opinions) && err == nil {
 		var event conn.Event
-		switch event, err = sub.Next(ctx, tick); event.Kind {
+		event, err = sub.Next(ctx, tick)
+		switch event.Kind {
 		case conn.Message:
 			if o, ok := conn.ParseHello(event.Payload); ok {
 				bySentinel[o.Sentinel] = announcement{o, answered, time.Now()}

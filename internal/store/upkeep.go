@@ -110,7 +110,8 @@ func (n *node) seekHandOver(v *view) {
 				i++
 			}
 		})
-		if v = next; err != nil || v.term.Predecessor.RunID != "" && !fault.Sleep(ctx, 100*time.Millisecond) {
+		v = next
+		if err != nil || v.term.Predecessor.RunID != "" && !fault.Sleep(ctx, 100*time.Millisecond) {
 			return
 		}
 	}

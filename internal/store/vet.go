@@ -140,7 +140,8 @@ func (n *node) settleTerm(change amendment) (*sighting, error) {
 		if script.EncodeTerm(&next) == s.Record || continues && script.EncodeTerm(&next) == script.EncodeTerm(s.Term) {
 			return s, nil
 		}
-		if p.expected, p.write = s.Record, &next; next.RunID == "" {
+		p.expected, p.write = s.Record, &next
+		if next.RunID == "" {
 			p.seal = next.Seal
 		}
 		if !continues && (s.Term == nil || s.Term.Seal != next.Seal || s.Term.Pinned != next.Pinned) {
@@ -211,7 +212,8 @@ func (n *node) ageOfTerm(other conn.ClusterNode) time.Duration {
 	ctx, via, cancel := peer.bounded(peer.server)
 	defer cancel()
 	p, err := peer.firstPlan(ctx, via)
-	if p.deep = true; err != nil || p.shard == nil || p.shard.ID != other.ID {
+	p.deep = true
+	if err != nil || p.shard == nil || p.shard.ID != other.ID {
 		return 0
 	}
 	s, err := peer.sightWithSeal(peer.server, &p)
@@ -279,7 +281,8 @@ func (n *node) refresh(v *view, l *look, sent time.Time) bool {
 		return false
 	}
 	next := *s.Term
-	if next.Absorb(&s.facts); script.EncodeTerm(&next) != script.EncodeTerm(s.Term) {
+	next.Absorb(&s.facts)
+	if script.EncodeTerm(&next) != script.EncodeTerm(s.Term) {
 		return false
 	}
 	// If somebody is vetting, or has done so meanwhile, their view is the better one.

@@ -46,7 +46,8 @@ func (n *node) publish(s *sighting) *view {
 		grace = 0
 	}
 	left, mayOpen := v.term.GraceLeft(s.facts.Now, grace)
-	if v.mayOpen = mayOpen; left > 0 {
+	v.mayOpen = mayOpen
+	if left > 0 {
 		v.opens = s.received.Add(left)
 	}
 	v.spreads = s.shard != nil && s.info.IsStock() && !v.term.Pinned
