@@ -28,7 +28,7 @@ const closeWait = time.Second
 // when a process shares one.
 type Client struct {
 	config *config
-	mutex  *config // config as a mutex without options has it
+	mutex  *config // shared by all mutexes that have no options of their own
 	err    error   // why it cannot be used at all
 
 	stores []*store.Store // one, or those of a quorum
@@ -48,7 +48,7 @@ type Client struct {
 }
 
 // New returns a client for one server, a Sentinel group or a Cluster. It does no I/O, and never
-// closes rdb. A fault in its arguments is returned by every use of the client, [Client.Check]
+// closes rdb. A mistake in its arguments is returned by every use of the client, [Client.Check]
 // included.
 func New(rdb redis.UniversalClient, opts ...Option) *Client {
 	return newClient([]redis.UniversalClient{rdb}, nil, opts)
@@ -204,7 +204,7 @@ func (c *Client) leave() {
 // a function is running is kept until that returns: Close waits a second for this, and leaves the
 // rest to happen in the background. A detached lease stays held.
 func (c *Client) Close() error {
-	c.open.Add(1)
+	c.open.Add(1) // Close counts itself, so that drained stays open until every holding has been told.
 	if c.closed.Swap(true) || c.source == nil {
 		c.leave()
 		return nil

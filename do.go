@@ -31,17 +31,18 @@ func (l *Lock) Do(ctx context.Context, fn func(context.Context) error) error {
 	return err
 }
 
-// run calls fn under a lease, and releases that. It reports whether a loss cut fn short, or kept it
-// from starting. If fn succeeds, then may take over the release, and returns whether it has.
-func (l *Lease) run(ctx context.Context, fn func(context.Context) error, then func() bool) (cutShort bool, err error) {
+// run calls fn under a lease, and then releases the lease. It reports whether a loss cut fn short, or
+// kept it from starting. If fn succeeds and takeOver is not nil, run calls that. When it returns true,
+// it has taken over the duty to release.
+func (l *Lease) run(ctx context.Context, fn func(context.Context) error, takeOver func() bool) (cutShort bool, err error) {
 	var ended, loss error // as fn returned
-	ran, handedOn := false, false
+	ran, takenOver := false, false
 	defer func() {
-		if handedOn {
+		if takenOver {
 			return
 		}
 		if found := l.releaseQuietly(ctx); loss == nil && l.holding.hold.Loss() == nil {
-			loss = found // Only the server knew, so it may have happened at any time.
+			loss = found // Only the release found the loss, so it may have happened while fn ran.
 		}
 		if ran && loss != nil {
 			err = join(loss, err)
@@ -59,11 +60,12 @@ func (l *Lease) run(ctx context.Context, fn func(context.Context) error, then fu
 	ran = true
 	err = fn(work)
 	ended, loss = l.ended()
-	handedOn = err == nil && loss == nil && then != nil && then()
+	takenOver = err == nil && loss == nil && takeOver != nil && takeOver()
 	return loss != nil, err
 }
 
-// notRun is for a lease that ended before its function began. ErrLost would say that it ran.
+// notRun returns the error for a lease that was lost before its function began. It must not match
+// ErrLost, which tells the caller of Do that the function ran.
 func notRun(loss error) error {
 	return fault.Outagef("the lease ended before the function could begin (%s)", loss.Error())
 }
@@ -100,6 +102,9 @@ func (c withValues) Value(key any) any {
 	return c.Context.Value(key)
 }
 
+// While it cannot campaign, Lead logs why at most this often.
+const campaignLogInterval = 10 * time.Second
+
 // Lead runs fn for as long as this caller is the leader. It is [Lock.Do] that campaigns again after
 // a loss, until fn returns by itself or ctx ends. It ignores [WithWait], and waits for a server that is
 // down or unsafe, also at the start, and logs why. A wrong password ends it at once. Use [WithLabel]
@@ -115,7 +120,7 @@ func (l *Lock) Lead(ctx context.Context, fn func(context.Context) error) error {
 		again := l.client.err == nil && mayPass(err)
 		if err == nil {
 			again, err = lease.run(ctx, fn, nil)
-		} else if again && time.Since(logged) > defaultTTL && ctx.Err() == nil {
+		} else if again && time.Since(logged) > campaignLogInterval && ctx.Err() == nil {
 			logged = time.Now()
 			l.config.logger.Warn("holdfast: cannot campaign yet", "names", l.names, "error", err)
 		}

@@ -62,7 +62,8 @@ func (h *holding) join(ctx context.Context, l *Lease) bool {
 	return true
 }
 
-// leave ends a lease and removes it. If it has left before, it returns how that release went.
+// leave ends a lease and removes it. It reports whether no lease is left, and whether this one had
+// left before. If it had, outcome is the result of that release.
 func (h *holding) leave(l *Lease) (last, again bool, outcome error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -88,7 +89,7 @@ func (h *holding) end(cause error) []*Lease {
 func (h *holding) Lost(cause error) {
 	leases := h.end(cause)
 	if !slices.ContainsFunc(leases, func(l *Lease) bool { return l.scoped }) {
-		h.retire() // Nobody need ever release it.
+		h.retire() // Users need not release a lost lease, so Close must not wait for that.
 	}
 	if len(h.lock.config.observers) > 0 || h.lock.config.logger.Enabled(context.Background(), slog.LevelWarn) {
 		go h.tell(leases, cause) // A slow logger must not delay the end of the next lease.
@@ -102,6 +103,7 @@ func (h *holding) tell(leases []*Lease, loss error) {
 	}
 }
 
+// retire stops Close from waiting for the holding. It may be called more than once.
 func (h *holding) retire() {
 	if !h.retired.Swap(true) {
 		h.lock.client.leave()
@@ -112,7 +114,7 @@ func (h *holding) retire() {
 func (h *holding) close() {
 	for _, l := range h.end(ErrClosed) {
 		if !l.scoped {
-			go func() { _ = l.releaseQuietly(context.Background()) }() // Its context has told of any loss.
+			go func() { _ = l.releaseQuietly(context.Background()) }() // A loss has been reported through the lease's context.
 		}
 	}
 }

@@ -15,7 +15,7 @@ import (
 type Lease struct {
 	lock    *Lock
 	holding *holding
-	own     holding         // room for it, unless the lease nests in another
+	own     holding         // what holding points to, unless the lease is nested; it saves an allocation
 	outer   *Lease          // the innermost lease of the context that asked for this one
 	values  context.Context //nolint:containedctx // The lease's contexts have its values.
 	scoped  bool            // a function runs under it, and releases it on return
@@ -70,14 +70,14 @@ func (l *Lease) Extend(ctx context.Context, ttl time.Duration) error {
 	return l.lock.client.explain(ctx, l.holding.hold.Extend(ctx, ttl))
 }
 
-// held returns why the lease cannot be used under ctx.
+// held returns nil if the lease is still held and ctx is live, and otherwise the reason.
 func (l *Lease) held(ctx context.Context) error {
 	if loss := l.holding.hold.Loss(); loss != nil {
 		return loss
 	}
 	l.holding.mu.Lock()
 	done, cause := l.done, l.cause
-	l.holding.mu.Unlock() // A lease's own context takes it in Err.
+	l.holding.mu.Unlock() // Unlock first: if ctx is the lease's own, its Err may take this mutex.
 	switch {
 	case done && errors.Is(cause, ErrClosed):
 		return ErrClosed
@@ -136,7 +136,7 @@ func (l *Lease) end(cause error) {
 	}
 }
 
-// ended returns why the lease is over, if it is, and why its grant is lost, if that is.
+// ended returns why the lease has ended, and why its grant was lost. Each is nil if that has not happened.
 func (l *Lease) ended() (cause, loss error) {
 	l.holding.mu.Lock()
 	cause = l.cause

@@ -10,7 +10,7 @@ import (
 )
 
 // A Lock describes what to acquire. It holds nothing, never changes, and is safe to share and cheap
-// to make. A fault in its description is returned, as [ErrInvalid], by each of its methods.
+// to make. A mistake in its description is returned, as [ErrInvalid], by each of its methods.
 //
 // A name is any 1 to 4,096 bytes that do not end like one of holdfast's own keys, such as
 // "holdfast:fence". Locks of every kind on one name exclude each other as their kinds say.
@@ -20,7 +20,7 @@ type Lock struct {
 	names  []string
 	keys   []script.Key
 	err    error
-	anyOne bool // of the names
+	anyOne bool // one of the names is enough
 
 	// Room for a single name, which saves two allocations.
 	name [1]string
@@ -138,7 +138,8 @@ func (l *Lock) request(wait time.Duration) acquire.Request {
 	return acquire.Request{Keys: l.keys, Terms: &l.config.terms, Wait: wait != 0, Fixed: l.config.policy.Fixed}
 }
 
-// lease makes a lease, has it filled, and tells the observers.
+// lease makes an empty lease, calls fill to attach it to a holding, and tells the observers how that
+// went. A scoped lease is one under which a function will run.
 func (l *Lock) lease(ctx context.Context, scoped bool, fill func(context.Context, *Lease) error) (*Lease, error) {
 	if err := cmp.Or(l.client.err, l.err, l.client.ready(ctx)); err != nil {
 		return nil, err

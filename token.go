@@ -13,7 +13,7 @@ import (
 
 var errDetached = fmt.Errorf("holdfast: lease was detached: %w", context.Canceled)
 
-// Detach stops tending the lease here and leaves the lock held, for [Client.Resume] to take up
+// Detach stops renewing the lease here and leaves the lock held, for [Client.Resume] to take up
 // before it lapses. It ends the lease's context and those of leases nested with it, and Release
 // then does nothing. The token is safe in a shell or a URL; whoever has it holds the lock, so give
 // it to one process at a time.

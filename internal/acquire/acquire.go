@@ -13,7 +13,7 @@ import (
 	"github.com/holdfast/holdfast/internal/store"
 )
 
-// A Request asks for locks on equal terms.
+// A Request asks for one or more locks, all with the same kind, TTL and label.
 type Request struct {
 	Keys  []script.Key // ordered by slot, then by key
 	Terms *script.Terms
@@ -70,7 +70,7 @@ func (s *server) acquire(ctx context.Context, req Request) (lease.Grant, error) 
 	return a, nil
 }
 
-// Adopt returns a grant that was made earlier, and that is good once it has been renewed.
+// Adopt returns the grant that a credential stands for. It must be renewed before it is relied on.
 func (s *Source) Adopt(ctx context.Context, holder script.Credential, req Request) (lease.Grant, error) {
 	g, err := s.newGroup(ctx, holder.ID, req)
 	if err != nil {
@@ -86,7 +86,7 @@ func (s *Source) Adopt(ctx context.Context, holder script.Credential, req Reques
 // Downgrade replaces the owner of a mutex by the reader of a request. If it fails there is no reader.
 func (s *Source) Downgrade(ctx context.Context, owner script.Credential, req Request) (lease.Grant, error) {
 	a := s.servers[0].newAttempt(s.servers[0].IDs().Next(), req)
-	err := fault.RideOut(ctx, func() error { return a.take(a.server.Do(ctx, script.Downgrade(req.Keys, owner, a.id, req.Terms))) })
+	err := fault.RideOut(ctx, func() error { return a.advance(a.server.Do(ctx, script.Downgrade(req.Keys, owner, a.id, req.Terms))) })
 	if err != nil {
 		abandon(a)
 		return nil, err
@@ -102,8 +102,8 @@ func (s *Source) Drain() {
 	}
 }
 
-// obstacle returns the error for a wait that ends now, given what last stood in its way. A lock
-// that was busy says nothing of a server that has fallen silent since.
+// obstacle returns the error for a wait that ends now, given its last error. If the lock was busy but
+// the server has since stopped answering, it reports the silence instead.
 func (s *server) obstacle(last error) error {
 	if last == nil || errors.Is(last, fault.ErrBusy) && s.SinceHeard() > script.MaxPatience {
 		return fault.ErrNoAnswer

@@ -17,11 +17,11 @@ import (
 type state uint8
 
 const (
-	clean   state = iota // nothing
-	unsure               // perhaps a grant or a place, since a request went wrong
-	queued               // a place in the queue, or the grant that came of it
-	sole                 // a grant of a lock that was free
-	crowded              // a grant of a lock that others hold or wait for
+	clean     state = iota // nothing
+	unsure                 // perhaps a grant or a place, since a request went wrong
+	queued                 // a place in the queue, or the grant that came of it
+	sole                   // a grant of a lock that was free
+	contended              // a grant of a lock that others hold or wait for
 )
 
 // An attempt is one request's dealings with one server. One goroutine at a time asks and waits.
@@ -41,14 +41,14 @@ type attempt struct {
 	validity safety.Validity
 }
 
-// newAttempt prepares a request. It may have several keys only if they are mutexes that one script
-// can reach, and it does not wait.
+// newAttempt prepares a request. One with several keys must not wait, and they must be mutexes that
+// one script can reach.
 func (s *server) newAttempt(id script.ID, req Request) *attempt {
 	return &attempt{server: s, id: id, req: req}
 }
 
-// adopt returns an attempt that was granted earlier, here or in another process. It is good for
-// nothing until it has been renewed, which also gives every key its fence.
+// adopt returns an attempt that was granted earlier, here or in another process. It has no
+// validity until it is renewed. That renewal also writes the fence to every key.
 func (s *server) adopt(holder script.Credential, req Request) *attempt {
 	return &attempt{server: s, id: holder.ID, req: req, holder: holder, state: sole}
 }
@@ -69,15 +69,15 @@ func (a *attempt) request() script.Op {
 // or abandoned.
 func (a *attempt) ask(ctx context.Context) error {
 	missed := a.server.inbox.missed.Load()
-	err := a.take(a.server.Do(ctx, a.request()))
+	err := a.advance(a.server.Do(ctx, a.request()))
 	if err != nil {
 		a.wait.missed = missed
 	}
 	return err
 }
 
-// take moves the attempt on by the result of a request.
-func (a *attempt) take(r store.Result) error {
+// advance updates the attempt's state from the result of a request. It returns nil if that is a grant.
+func (a *attempt) advance(r store.Result) error {
 	err := a.account(&r)
 	if err == nil {
 		if err = a.accept(r.Fence, safety.NewValidity(r.Sent, a.req.Terms.TTL, r.Proof), r.Alone); err == nil {
@@ -94,7 +94,8 @@ func (a *attempt) take(r store.Result) error {
 // account notes what a request may have left on the server, and returns why it got no grant.
 func (a *attempt) account(r *store.Result) error {
 	a.doubt = a.doubt || r.Doubt
-	if refused := r.Err == nil && r.Verdict == script.Busy; a.state == clean && (r.Doubt || r.Left && !refused) {
+	refused := r.Err == nil && r.Verdict == script.Busy
+	if a.state == clean && (r.Doubt || r.Left && !refused) {
 		a.state = unsure
 	}
 	switch {
@@ -113,6 +114,7 @@ func (a *attempt) account(r *store.Result) error {
 	return &fault.Busy{Key: a.req.Keys[0], Holder: holder}
 }
 
+// accept records a grant, unless it has arrived too late to be renewed in time.
 func (a *attempt) accept(fence int64, validity safety.Validity, alone bool) error {
 	if !validity.Usable(a.req.Terms.TTL) {
 		return errTooSlow
@@ -124,7 +126,7 @@ func (a *attempt) accept(fence int64, validity safety.Validity, alone bool) erro
 	if a.state != queued && (alone || a.req.Terms.Kind == script.Mutex) {
 		a.state = sole
 	} else {
-		a.state = crowded
+		a.state = contended
 	}
 	a.holder, a.validity, a.wait = script.Credential{ID: a.id, Fence: fence}, validity, nil
 	return nil
@@ -133,7 +135,7 @@ func (a *attempt) accept(fence int64, validity safety.Validity, alone bool) erro
 // fences returns how many consecutive fences the grant has. A late copy of the first request may have
 // found the lock free, and then it got only one.
 func (a *attempt) fences() int {
-	if a.state == crowded && !a.doubt {
+	if a.state == contended && !a.doubt {
 		return script.MaxTurns
 	}
 	return 1
@@ -155,7 +157,7 @@ func (a *attempt) Watch(changed func()) (stop func()) {
 
 func (a *attempt) Renew(r lease.Renewal, done func(error)) {
 	op := script.Renew(a.req.Keys, a.req.Terms.Kind, a.holder, r.TTL)
-	if a.req.Terms.Kind == script.Mutex && !a.Validity().Expiry.After(time.Now()) { // It has yet to record its fence.
+	if a.req.Terms.Kind == script.Mutex && !a.Validity().Expiry.After(time.Now()) { // It was adopted, so the server may not have its fence.
 		op = script.Raise(a.req.Keys, a.holder, r.TTL)
 	}
 	op.Grants, op.Lasting = r.Resumes, r.Caller != nil && safety.Lasting(r.TTL)

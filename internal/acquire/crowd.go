@@ -8,8 +8,8 @@ import (
 
 const maxOnDuty = 8
 
-// A crowd is one client's waiters in one queue. The first few check in, and keep the others alive,
-// who rest. So waiting costs the same however many wait.
+// A crowd is one client's waiters in one queue. The first few are on duty: they check in for all of
+// them. The others rest and send nothing, so the load on the server does not grow with their number.
 type crowd struct {
 	lock    string
 	onDuty  int
@@ -20,8 +20,8 @@ type crowd struct {
 func (in *inbox) onDuty(l *listener, lock string) bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.hangUp != nil && in.seal != in.store.Seal() { // The subscription may be to a former primary.
-		in.hangUp()
+	if in.unsubscribe != nil && in.seal != in.store.Seal() { // The subscription may be to a former primary.
+		in.unsubscribe()
 	}
 	if l.crowd == nil {
 		if in.crowds[lock] == nil {
@@ -45,7 +45,7 @@ func (in *inbox) hasResting(lock string) bool {
 	return c != nil && c.resting.Len() > 0
 }
 
-// leaveCrowd passes a waiter's duty to the first at rest. The caller holds in.mu.
+// leaveCrowd removes a waiter. If it was on duty, the first resting one takes over. The caller holds in.mu.
 func (in *inbox) leaveCrowd(l *listener) {
 	c := l.crowd
 	l.crowd = nil

@@ -53,7 +53,8 @@ func (s *server) spans(ctx context.Context, keys []script.Key) (spans [][]script
 	return spans, err
 }
 
-// each runs a step on every member, and passes on the verdict. The steps go on after that.
+// each starts a step on every member, and calls decide as soon as the outcome is certain. Steps that
+// are still running then are not cancelled.
 func (g *group) each(step func(*member, func(error)), decide func(error)) {
 	t := &tally{need: g.need, of: len(g.members), decide: decide}
 	add := t.add
@@ -96,8 +97,8 @@ func (g *group) take(ctx context.Context) error {
 	return err
 }
 
-// confirm is the second round. The highest of the members' fences is a fence only once enough of
-// them have recorded it while they held the lock: any later group meets one of those.
+// confirm writes the group's fence, the highest of its members', to every member. Once enough have it,
+// any later group overlaps with one of them, and so gets a higher fence.
 func (g *group) confirm(ctx context.Context) error {
 	r := lease.Renewal{TTL: g.members[0].req.Terms.TTL, Caller: ctx}
 	err := g.await(ctx, func(m *member, done func(error)) { m.renew(g.fence, r, done) })
@@ -128,13 +129,13 @@ func (g *group) abandon() {
 
 func (g *group) Fence() int64 { return g.fence }
 
-// Export ends the taking of spares, since another process may now release the grant unknown to this one.
+// Export stops Renew from retaking members, since another process may now release the grant at any time.
 func (g *group) Export() script.Credential {
 	g.exported.Store(true)
 	return script.Credential{ID: g.id, Fence: g.fence}
 }
 
-// Validity is that of the member after which fewer than are needed will be left.
+// Validity ends when fewer members than are needed remain valid.
 func (g *group) Validity() safety.Validity {
 	all := make([]safety.Validity, 0, 8)
 	for i := range g.members {
@@ -144,8 +145,8 @@ func (g *group) Validity() safety.Validity {
 	return all[len(all)-g.need]
 }
 
-// Renew also asks again the servers that the group does not have, so that it keeps its spares.
-// They count from the next renewal on, never towards a lease that may have been interrupted.
+// Renew, if it succeeds, also tries to retake the members that the group lacks, so that it can survive
+// another failure. They count only from the next renewal, since they were not held throughout.
 func (g *group) Renew(r lease.Renewal, done func(error)) {
 	g.each(func(m *member, done func(error)) { m.renew(g.fence, r, done) }, func(err error) {
 		for i := 0; i < len(g.members) && err == nil && r.TTL > 0 && !g.exported.Load(); i++ {

@@ -25,18 +25,18 @@ type inbox struct {
 	// unannounced counts the grants from a queue since the last push.
 	unannounced atomic.Int32
 
-	mu        sync.Mutex
-	listeners map[script.ID]*listener
-	crowds    map[string]*crowd // by lock
-	running   bool
-	since     time.Time // when the subscription was confirmed
-	seal      string    // of the process that it was made for
-	hangUp    context.CancelFunc
+	mu          sync.Mutex
+	listeners   map[script.ID]*listener
+	crowds      map[string]*crowd // by lock
+	running     bool
+	since       time.Time // when the subscription was confirmed
+	seal        string    // of the process that it was made for
+	unsubscribe context.CancelFunc
 
-	// A push can overtake the answer that tells a request to wait for it. The latest of those that
-	// found no listener are kept, so that a request needs none unless it waits.
+	// A request starts to listen only once it is told that it is queued, and its push may arrive before
+	// that answer. So the latest pushes that found no listener are kept in a ring.
 	strays [64]script.Push
-	missed atomic.Int64 // counts them
+	missed atomic.Int64 // counts the pushes that found no listener
 }
 
 // A listener is one waiter's part of the inbox.
@@ -48,7 +48,8 @@ type listener struct {
 	resting *list.Element // nil while it is on duty
 }
 
-// listen adds a waiter whose request left when so many pushes had been missed.
+// listen adds a waiter, and gives it any push that it has missed. The argument before is the value
+// of in.missed from before its request was sent.
 func (in *inbox) listen(id script.ID, before int64) *listener {
 	l := &listener{id: id, pushes: make(chan script.Push, 1)}
 	in.mu.Lock()
@@ -77,9 +78,9 @@ func (in *inbox) leave(l *listener) {
 	in.leaveCrowd(l)
 }
 
-// isDeaf reports whether pushes fail to come, as where scripts may not publish. A lock that lapses
-// is not announced either, so one grant without a push shows nothing.
-func (in *inbox) isDeaf() bool { return in.unannounced.Load() > 2 }
+// missesPushes reports whether pushes fail to arrive, as when an ACL forbids PUBLISH. It takes several
+// grants without a push to show that, since a lock that lapses is never announced.
+func (in *inbox) missesPushes() bool { return in.unannounced.Load() > 2 }
 
 // liveSince reports whether the subscription has been up since a moment. A connection does not outlive
 // its process, so its pushes then come from the process that answered at that moment.
@@ -110,12 +111,12 @@ func (in *inbox) run(ctx context.Context) {
 func (in *inbox) prepare(ctx context.Context) (_ context.Context, needed bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.hangUp != nil {
-		in.hangUp()
+	if in.unsubscribe != nil {
+		in.unsubscribe()
 	}
 	in.running = len(in.listeners) > 0 && ctx.Err() == nil
 	if in.running {
-		ctx, in.hangUp = context.WithCancel(ctx)
+		ctx, in.unsubscribe = context.WithCancel(ctx)
 		in.seal = in.store.Seal()
 	}
 	return ctx, in.running
@@ -145,7 +146,8 @@ func (in *inbox) handle(event conn.Event) bool {
 	return event.Kind != conn.Silence || len(in.listeners) > 0
 }
 
-// wakeAll makes up for the pushes that were missed. Those at rest will be woken in turn.
+// wakeAll makes the waiters on duty check in, since pushes may have been lost. A resting waiter
+// checks in when it comes on duty.
 func (in *inbox) wakeAll() {
 	in.mu.Lock()
 	defer in.mu.Unlock()

@@ -10,9 +10,9 @@ import (
 	"github.com/holdfast/holdfast/internal/script"
 )
 
-// A line is the goroutines that wait for one mutex, in order of arrival. It keeps a place in the
-// server's queue for those whom a grant in hand will not serve, so that a long turn does not put
-// them behind clients that came later. Its fields are guarded by turns.mu.
+// A line is the goroutines that wait for one mutex, in order of arrival. If the current round will
+// not reach all of them, the line joins the server's queue again at once, so that the rest stay ahead
+// of clients that come later. Its fields are guarded by turns.mu.
 type line struct {
 	turns *turns
 	key   lineKey
@@ -21,7 +21,7 @@ type line struct {
 	waiters  list.List // of *waiter
 	arrivals int
 	obstacle error              // what last stood in their way
-	unserved chan struct{}      // tells serve that the round in hand will not serve everyone
+	unserved chan struct{}      // tells serve that the current round will not reach everyone
 	stop     context.CancelFunc // ends serve; nil until that has started
 	served   chan struct{}      // closed when serve has given up its last place
 }
@@ -95,8 +95,8 @@ func (l *line) await(ctx context.Context, w *waiter) (lease.Grant, error) {
 	return nil, err
 }
 
-// vacate waits until a line that has closed has given up its place, so that the lock is not handed
-// to nobody.
+// vacate waits until a closed line has left the server's queue. Otherwise the next release could hand
+// the lock to a line that has no waiters.
 func (l *line) vacate(ctx context.Context) {
 	l.turns.mu.Lock()
 	closed := l.closed()
@@ -115,10 +115,10 @@ func (l *line) start(a *attempt, obstacle error) {
 		delete(l.turns.lines, l.key)
 		return
 	}
-	store := l.turns.server
-	ctx, stop := context.WithCancel(store.Context())
+	server := l.turns.server
+	ctx, stop := context.WithCancel(server.Context())
 	l.obstacle, l.stop, l.served = obstacle, stop, make(chan struct{})
-	store.Go(func(context.Context) {
+	server.Go(func(context.Context) {
 		defer close(l.served)
 		l.serve(ctx, a, obstacle)
 	})
@@ -145,7 +145,7 @@ func (l *line) serve(ctx context.Context, a *attempt, obstacle error) {
 			abandon(a)
 			return
 		}
-		select { // A place that turns out to be spare would cost two round trips.
+		select { // Queue again only when it is needed: joining and leaving cost two round trips.
 		case <-unserved:
 		case <-time.After(maxRound):
 		case <-ctx.Done():
@@ -154,6 +154,7 @@ func (l *line) serve(ctx context.Context, a *attempt, obstacle error) {
 	l.fail(fault.ErrClosed)
 }
 
+// note records an obstacle. If that is a grace, it fails the waiters whose deadlines come before its end.
 func (l *line) note(obstacle error) {
 	l.turns.mu.Lock()
 	defer l.turns.mu.Unlock()
@@ -170,7 +171,7 @@ func (l *line) note(obstacle error) {
 	}
 }
 
-// fail gives every waiter an error that each would have met in turn.
+// fail gives every waiter the same error, since each would get it if it asked for itself.
 func (l *line) fail(err error) {
 	l.turns.mu.Lock()
 	defer l.turns.mu.Unlock()
@@ -179,8 +180,8 @@ func (l *line) fail(err error) {
 	}
 }
 
-// begin gives a grant to the first waiter, and returns the channel that tells of those whom it
-// will not serve. That is nil if nobody waits any more.
+// begin starts a round by giving a grant to the first waiter. It returns l.unserved, or nil if nobody
+// waits any more.
 func (l *line) begin(a *attempt) <-chan struct{} {
 	l.turns.mu.Lock()
 	defer l.turns.mu.Unlock()

@@ -14,7 +14,7 @@ import (
 
 var errNoShare = fault.Errorf(fault.ErrLost, "too few servers have it")
 
-// A share says how a member stands.
+// A share is the state of a member.
 type share uint8
 
 const (
@@ -25,8 +25,8 @@ const (
 	released
 )
 
-// A member is a group's share of one server, or of one slot. None of its steps blocks. They wait
-// for a take that is on its way, so that no release overtakes one.
+// A member is a group's share of one server, or of one slot. None of its methods blocks. While a take
+// is in flight, a renewal or a release is deferred, so that it cannot reach the server first.
 type member struct {
 	id     script.ID
 	server *server
@@ -42,7 +42,7 @@ type member struct {
 
 // take does nothing unless the member lacks its share.
 func (m *member) take(caller context.Context, done func(error)) {
-	if m.isShunned() {
+	if m.isSkipped() {
 		done(fault.ErrNoAnswer)
 		return
 	}
@@ -56,13 +56,13 @@ func (m *member) take(caller context.Context, done func(error)) {
 
 	a := m.server.newAttempt(m.id, m.req)
 	m.server.Start(caller, a.request(), func(result *store.Result) {
-		err := a.take(*result)
+		err := a.advance(*result)
 		m.mu.Lock()
 		m.share = lacking
 		if err == nil {
 			m.attempt, m.share = a, taken
 		} else if a.state != clean {
-			m.doubtful = a // Taking it back now could remove what a later take gets.
+			m.doubtful = a // Withdrawing it now could remove a later grant, which has the same ID.
 		}
 		deferred := m.deferred
 		m.deferred = nil
@@ -74,7 +74,7 @@ func (m *member) take(caller context.Context, done func(error)) {
 	})
 }
 
-func (m *member) isShunned() bool { return m.source != nil && m.source.shuns(m.server) }
+func (m *member) isSkipped() bool { return m.source != nil && m.source.skips(m.server) }
 
 func (m *member) adopt(fence int64) {
 	m.attempt, m.share = m.server.adopt(script.Credential{ID: m.id, Fence: fence}, m.req), confirmed
@@ -99,7 +99,7 @@ func (m *member) renew(fence int64, r lease.Renewal, done func(error)) {
 	}
 	a := m.attempt
 	m.mu.Unlock()
-	if m.isShunned() {
+	if m.isSkipped() {
 		done(fault.ErrNoAnswer)
 		return
 	}

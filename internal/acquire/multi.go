@@ -55,8 +55,8 @@ func (s *Source) takeAll(ctx context.Context, req Request) (lease.Grant, error) 
 	return g, nil
 }
 
-// A gathering takes names in their one order, queueing for those that are busy and keeping those
-// that it has. So it cannot deadlock with another, and cannot be starved.
+// A gathering takes names in sorted order, so it cannot deadlock with another. It queues for those
+// that are busy and keeps those that it has, so it cannot be starved.
 type gathering struct {
 	source   *Source
 	id       script.ID

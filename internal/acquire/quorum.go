@@ -43,8 +43,9 @@ func (s *Source) distinct() error {
 	return nil
 }
 
-// shuns keeps work from piling up behind a silent server, for as long as the others can do without it.
-func (s *Source) shuns(server *server) bool {
+// skips reports whether to leave out a silent server, so that requests do not pile up behind it. It
+// does so only while a majority still answers.
+func (s *Source) skips(server *server) bool {
 	if !server.Silent() {
 		return false
 	}

@@ -15,8 +15,8 @@ import (
 type release struct {
 	*attempt
 	holder script.Credential
-	// handOn names the ledger, which lets the lock pass on at once. Without it a release is cheaper,
-	// and works while a slot moves.
+	// handOn also sends the ledger's key, so that the script can grant the lock to the next waiter.
+	// Without it a release is cheaper, and works while a slot migrates.
 	handOn bool
 	// lasting says that a failover must not bring the lock back, since it would outlive the grace.
 	lasting bool
@@ -27,10 +27,11 @@ type release struct {
 func (a *attempt) release() release {
 	expiry := a.Validity().Expiry
 	lasting := safety.Lasting(a.req.Terms.TTL) || safety.Lasting(time.Until(expiry))
-	return release{attempt: a, holder: a.holder, handOn: a.state == crowded, lasting: lasting}
+	return release{attempt: a, holder: a.holder, handOn: a.state == contended, lasting: lasting}
 }
 
-// withdrawal matches the ID under any fence, since it may have been granted again or joined to others.
+// withdrawal is the release of whatever the server has under the attempt's ID. It matches any fence,
+// since a repeated request or a group may have changed that.
 func (a *attempt) withdrawal() release {
 	return release{attempt: a, holder: script.Credential{ID: a.id, Fence: script.AnyFence}, handOn: a.req.Wait}
 }
@@ -88,7 +89,7 @@ func (r *release) conclude(result *store.Result) error {
 	return err
 }
 
-// followUp leaves to the background whatever a release has not settled.
+// followUp retries a failed release in the background, and sweeps if a request went unanswered. It returns err.
 func (r *release) followUp(err error) error {
 	if fault.IsOutage(err) {
 		again := *r
@@ -101,7 +102,7 @@ func (r *release) followUp(err error) error {
 	return err
 }
 
-// persist releases through an outage, for as long as there may be something to release.
+// persist retries a release through an outage, until the lock would have lapsed or for a minute at most.
 func (r release) persist(ctx context.Context) {
 	lapse := max(r.req.Terms.TTL, script.MaxPatience, time.Until(r.Validity().Expiry))
 	ctx, cancel := context.WithTimeout(ctx, min(lapse, time.Minute))
@@ -148,8 +149,8 @@ func (a *attempt) withdraw(ctx context.Context, released chan<- struct{}) {
 	}
 }
 
-// sweep releases what a late copy of the request may have taken since the release: a server that
-// was stalled runs what it had received in no particular order. A still later copy lapses.
+// sweep releases once more, after a pause. A server that was stalled may run an unanswered copy of the
+// request after the release, which takes the lock again. If a copy runs later still, that lock lapses.
 func (a *attempt) sweep(ctx context.Context) {
 	a.server.AwaitStragglers(ctx)
 	if fault.Sleep(ctx, 250*time.Millisecond) {

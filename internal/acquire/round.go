@@ -11,7 +11,7 @@ import (
 	"github.com/holdfast/holdfast/internal/script"
 )
 
-// No turn begins later than this after the grant, which bounds what other clients wait for.
+// No turn begins later than this after the grant, so that other clients are not kept waiting.
 const maxRound = 5 * time.Millisecond
 
 // A round is one grant on its way through a line. Only the current turn touches it.
@@ -31,14 +31,14 @@ type turn struct {
 	began atomic.Pointer[time.Time]
 
 	// Guarded by turns.mu.
-	exported bool // the server may yet run a command of this turn, which must not land in another
-	passed   bool
+	last   bool // A command may have been sent for this turn. It could affect a later one, so none may follow.
+	passed bool // The grant has gone to the next turn.
 }
 
 func (t *turn) Fence() int64 { return t.fence }
 
-// Validity understates the time of a turn that was passed on, so that it is renewed early and the
-// server can show its fence.
+// Validity understates the time of a turn that was passed on, so that it is renewed early. Until then
+// the server still shows an earlier turn's fence.
 func (t *turn) Validity() safety.Validity {
 	validity := t.round.grant.Validity()
 	if began := t.began.Load(); began != nil {
@@ -56,7 +56,7 @@ func (t *turn) Export() script.Credential {
 	if t.passed {
 		return script.Credential{Fence: t.fence}
 	}
-	t.exported = true
+	t.last = true
 	return t.round.grant.Export()
 }
 
@@ -89,9 +89,9 @@ func (t *turn) pass() bool {
 	l.turns.mu.Lock()
 	defer l.turns.mu.Unlock()
 	w, now := l.first(), time.Now()
-	if w == nil || w.arrival > r.lastArrival || r.left == 0 || now.After(r.ends) || t.exported ||
+	if w == nil || w.arrival > r.lastArrival || r.left == 0 || now.After(r.ends) || t.last ||
 		!r.grant.Validity().Usable(l.req.Terms.TTL) {
-		t.exported = true // by the release that follows
+		t.last = true // The caller now sends the release.
 		l.needPlace()
 		return false
 	}

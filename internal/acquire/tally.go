@@ -10,7 +10,7 @@ import (
 	"github.com/holdfast/holdfast/internal/fault"
 )
 
-// How long a step that a straggler could still save waits for it.
+// How long to wait for the remaining servers once a majority has answered, if they could change the result.
 const linger = 50 * time.Millisecond
 
 // A tally counts the outcomes of one step on several servers or slots, until it is clear whether
@@ -72,19 +72,19 @@ func (t *tally) conclude(verdict error) {
 	}
 }
 
-// shortage explains why too few answered. It is an outage unless more than the spare failed for good.
+// shortage explains why too few answered. It is an outage, unless permanent errors alone rule out a majority.
 func (t *tally) shortage() error {
 	if t.need == t.of {
 		return t.failures[0]
 	}
 	var cause error
-	lasting := slices.DeleteFunc(slices.Clone(t.failures), fault.IsOutage)
-	if i := slices.IndexFunc(t.failures, fault.IsOutage); i >= 0 && len(lasting) <= t.of-t.need {
+	permanent := slices.DeleteFunc(slices.Clone(t.failures), fault.IsOutage)
+	if i := slices.IndexFunc(t.failures, fault.IsOutage); i >= 0 && len(permanent) <= t.of-t.need {
 		outage := *fault.AsOutage(t.failures[i])
 		outage.End = nil // Another server may be back first.
 		cause = &outage
 	} else {
-		cause = lasting[0]
+		cause = permanent[0]
 	}
 	return fmt.Errorf("%w (no majority of the %d servers can be used)", cause, t.of)
 }

@@ -27,8 +27,8 @@ func (a *attempt) obtain(ctx context.Context) error {
 	return err
 }
 
-// waitOut goes on from an error of ask until the lock is granted, something fails for good or ctx
-// ends. It tells of each obstacle on the way.
+// waitOut continues after ask has returned the error first. It retries until the lock is granted, an
+// error is permanent or ctx ends, and calls tell with each obstacle.
 func (a *attempt) waitOut(ctx context.Context, first error, tell func(error)) error {
 	pause := func(obstacle error) {
 		tell(obstacle)
@@ -85,13 +85,13 @@ func (a *attempt) checkInDelay() time.Duration {
 		delay = terms.Patience() * 5 / 8
 	}
 	holder := last.Holder()
-	if holder != nil && holder.ExpiresIn >= 0 { // A lapse is announced by nobody.
+	if holder != nil && holder.ExpiresIn >= 0 { // No push announces that a lock has lapsed.
 		delay = min(delay, holder.ExpiresIn+time.Millisecond)
 	}
-	if a.server.inbox.isDeaf() || last.First() && (!hears || holder != nil && holder.Kind == script.Foreign) {
+	if a.server.inbox.missesPushes() || last.First() && (!hears || holder != nil && holder.Kind == script.Foreign) {
 		delay = min(delay, a.wait.backoff.Next())
 	}
-	if end, isGrace := fault.GraceEnd(last.Grace); isGrace { // Nor is the end of a grace.
+	if end, isGrace := fault.GraceEnd(last.Grace); isGrace { // No push announces the end of a grace.
 		delay = min(delay, max(time.Until(end), a.wait.backoff.Next()))
 	}
 	return delay

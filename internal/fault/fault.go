@@ -1,5 +1,5 @@
-// Package fault owns the errors that pass between holdfast's packages, and the one loop that waits
-// out those that will pass.
+// Package fault owns the errors that pass between holdfast's packages, and the one loop that retries
+// after those that are temporary.
 package fault
 
 import (

@@ -7,9 +7,9 @@ import (
 	"time"
 )
 
-// Retry calls try until it returns an error that is not worth another try, or ctx ends. It returns
-// the last error that says more than that time ran out. It gives up at once on a grace that will
-// outlast ctx.
+// Retry calls try until it returns an error that is not worth another try, or ctx ends. If ctx ends
+// during a try, it returns the error of the try before, which says more than ErrNoAnswer. It gives up at
+// once on a grace that will outlast ctx.
 //
 // Between tries it calls pause, and if that is nil it backs off.
 func Retry(ctx context.Context, worthRetrying func(error) bool, pause func(obstacle error), try func() error) error {

@@ -11,7 +11,7 @@ type alarm struct {
 	index int // counted from 1; 0 if it is not set
 }
 
-// A clock rings for each hold at its own moment, with one timer. It is guarded by keeper.mu.
+// A clock calls ring for each hold when its alarm is due, with one timer for all. It is guarded by keeper.mu.
 type clock struct {
 	keeper *Keeper
 	which  int // of a hold's alarms
@@ -53,7 +53,7 @@ func (c *clock) arm(at moment) {
 	}
 }
 
-// fire takes the holds that are due a few at a time, so that it keeps nobody from the mutex for long.
+// fire rings for the holds that are due. It takes them in chunks, so that it holds the mutex only briefly.
 func (c *clock) fire() {
 	k, due := c.keeper, make([]*Hold, 0, 256)
 	for more := true; more; due = due[:0] {

@@ -1,5 +1,5 @@
-// Package lease keeps grants: it renews them, and says that one is lost before anyone else can have
-// it. It owns each hold's deadline, and its one end.
+// Package lease renews grants, and reports one as lost before anyone else can get its lock. It owns
+// each hold's deadline, and decides how the hold ends.
 package lease
 
 import (
@@ -58,6 +58,9 @@ type Policy struct {
 	MaxHold time.Duration // 0 for no limit
 }
 
+// span is how long one renewal is good for: the TTL, but no longer than its proof.
+func (p *Policy) span() time.Duration { return min(p.TTL, safety.Grace) }
+
 // An Owner is told once when its grant is lost, and must not block.
 type Owner interface{ Lost(cause error) }
 
@@ -69,17 +72,17 @@ type Hold struct {
 	owner  Owner
 	began  moment
 
-	// deadline is written under keeper.mu, and is ended once the hold has.
+	// deadline is a moment, or the constant ended. It is written under keeper.mu, and read without.
 	deadline atomic.Int64
 
 	// Guarded by keeper.mu.
 	loss      error // why it ended, unless it was stopped
-	trouble   error // of the last renewal
+	renewErr  error // of the last renewal
 	backoff   fault.Backoff
 	renewAt   moment
 	checkedAt moment
-	asking    bool // a renewal is out, or waits for the end of an outage
-	changed   bool // the lock may have changed since the last one left
+	renewing  bool // a renewal is in flight, or waits for the end of an outage
+	changed   bool // the lock may have changed since the last renewal was sent
 	unwatch   func()
 	alarms    [2]alarm
 }
@@ -92,7 +95,7 @@ func (h *Hold) Deadline() time.Time {
 	k := h.keeper
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	now := time.Now() // It has the present wall clock, which users see.
+	now := time.Now() // Adding to the epoch would give a stale wall time if the clock has been set.
 	return now.Add(h.alarms[lapses].at - now.Sub(k.epoch))
 }
 
@@ -105,7 +108,7 @@ func (h *Hold) Loss() error {
 	return h.update(func(moment) {})
 }
 
-// Stop ends the keeping, and returns Loss.
+// Stop ends the renewals. It returns why the grant was lost before that, or nil.
 func (h *Hold) Stop() error { return h.update(func(moment) { h.end() }) }
 
 // Lose records a loss that was found by other means.
@@ -113,8 +116,8 @@ func (h *Hold) Lose(cause error) { _ = h.update(func(moment) { h.loss = cause })
 
 const ended = -1
 
-// update makes a change to a hold that has neither ended nor lapsed, so that a lapsed one is never
-// revived. It returns the loss, of which it has told the owner.
+// update calls change under keeper.mu, unless the hold has ended or lapsed, so a lapsed hold is never
+// revived. It returns the loss, if any. The call that first finds a loss also tells the owner.
 func (h *Hold) update(change func(now moment)) error {
 	k := h.keeper
 	k.mu.Lock()
@@ -125,7 +128,7 @@ func (h *Hold) update(change func(now moment)) error {
 	if now := k.now(); now < h.alarms[lapses].at {
 		change(now)
 	} else {
-		h.loss = h.lapse()
+		h.loss = h.whyLapsed()
 	}
 	loss := h.loss
 	if loss != nil {
@@ -149,19 +152,19 @@ func (h *Hold) end() {
 	}
 }
 
-func (h *Hold) lapse() error {
+func (h *Hold) whyLapsed() error {
 	switch limit := h.policy.MaxHold; {
 	case limit > 0 && h.alarms[lapses].at-h.began == limit:
 		return fault.Errorf(fault.ErrLost, "it was held for its maximum of %v", limit)
-	case h.trouble != nil:
-		return fault.Errorf(fault.ErrLost, "it could not be renewed in time: %s", h.trouble.Error())
+	case h.renewErr != nil:
+		return fault.Errorf(fault.ErrLost, "it could not be renewed in time: %s", h.renewErr.Error())
 	case h.policy.Fixed && !time.Now().Before(h.grant.Validity().Expiry):
 		return fault.Errorf(fault.ErrLost, "its fixed TTL ran out")
 	}
 	return fault.Errorf(fault.ErrLost, "it was not renewed in time: the server was silent, or this process was paused")
 }
 
-// Extend makes the grant last at least ttl from now, but no longer than a maximum hold has a use for.
+// Extend makes the grant last at least ttl from now. It asks for less if MaxHold ends the hold sooner.
 func (h *Hold) Extend(ctx context.Context, ttl time.Duration) error {
 	if limit := h.policy.MaxHold; limit > 0 && limit < ttl+h.keeper.now()-h.began {
 		left := limit - (h.keeper.now() - h.began)

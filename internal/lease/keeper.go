@@ -11,11 +11,12 @@ import (
 )
 
 const (
-	// firstDelay spares a short hold the renewal of a grant that began with part of its TTL.
+	// A grant that was handed over starts with little time, so its renewal is due at once. It waits
+	// for firstDelay, since a short hold will be released before then.
 	firstDelay = 10 * time.Millisecond
 
-	// A hold that has lasted this long asks to hear of changes to its lock, and checks after each,
-	// though no more often than checkInterval. Beyond maxWatched holds, each hears at its next renewal.
+	// After watchAfter, a hold watches its lock and checks it after each change, at most once per
+	// checkInterval. Only maxWatched holds do so. The others learn of a change at their next renewal.
 	watchAfter    = 900 * time.Millisecond
 	checkInterval = 40 * time.Millisecond
 	maxWatched    = 1024
@@ -60,7 +61,7 @@ func (k *Keeper) Keep(h *Hold, g Grant, policy *Policy, owner Owner) {
 	h.setAlarm(now)
 }
 
-// Owners returns those of the holds that have not ended.
+// Owners returns the owners of the holds that have not ended.
 func (k *Keeper) Owners() []Owner {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -80,15 +81,17 @@ func (k *Keeper) Close() {
 	}
 }
 
-// planRenewal plans the next for a third of the time that one is good for, or sooner if little of
-// that is left. Renewals fall on a grid, so that those of many holds share their batches.
+// planRenewal sets the time of the next renewal: after a third of the policy's span, or sooner if the
+// deadline is near, but never sooner than atLeast from now.
 func (h *Hold) planRenewal(now moment, validity safety.Validity, atLeast time.Duration) {
-	span := min(h.policy.TTL, safety.Grace)
+	span := h.policy.span()
 	wait := span / 3
+	reserve := span * 3 / 5 // Renew before less than this is left.
+	grid := span / 192      // Times are rounded, so that the renewals of many holds share a batch.
 	if !h.policy.Fixed || validity.Horizon.Before(validity.Expiry) {
-		wait = min(wait, validity.Deadline().Sub(h.keeper.epoch)-now-span*3/5)
+		wait = min(wait, validity.Deadline().Sub(h.keeper.epoch)-now-reserve)
 	}
-	h.renewAt = max((now + wait).Truncate(span/192), now+atLeast)
+	h.renewAt = max((now + wait).Truncate(grid), now+atLeast)
 }
 
 // setAlarm plans whatever comes next: a renewal, a check, or the start of the watch.
@@ -111,7 +114,7 @@ func (h *Hold) renew() {
 	var r Renewal
 	due, start := false, false
 	_ = h.update(func(now moment) {
-		if h.asking {
+		if h.renewing {
 			return
 		}
 		if now-h.began >= watchAfter && h.mayWatch() {
@@ -124,7 +127,7 @@ func (h *Hold) renew() {
 		}
 		start = due || h.changed
 		if start {
-			h.asking, h.changed, h.checkedAt = true, false, now
+			h.renewing, h.changed, h.checkedAt = true, false, now
 		} else {
 			h.setAlarm(now)
 		}
@@ -137,7 +140,7 @@ func (h *Hold) renew() {
 func (h *Hold) renewed(due bool, err error) {
 	_ = h.update(func(now moment) {
 		validity, outage := h.followGrant(), fault.AsOutage(err)
-		h.trouble = err
+		h.renewErr = err
 		switch {
 		case errors.Is(err, fault.ErrLost):
 			h.loss = err
@@ -150,9 +153,10 @@ func (h *Hold) renewed(due bool, err error) {
 			h.renewAt = now + h.backoff.Next()
 		case due:
 			h.backoff = fault.Backoff{}
-			h.planRenewal(now, validity, min(h.policy.TTL, safety.Grace)/10)
+			minInterval := h.policy.span() / 10 // Without it, a deadline that stays near would cause a busy loop.
+			h.planRenewal(now, validity, minInterval)
 		}
-		h.asking = false
+		h.renewing = false
 		h.setAlarm(now)
 	})
 }
@@ -160,13 +164,13 @@ func (h *Hold) renewed(due bool, err error) {
 func (h *Hold) noteChange() {
 	_ = h.update(func(now moment) {
 		h.changed = true
-		if !h.asking {
+		if !h.renewing {
 			h.setAlarm(now)
 		}
 	})
 }
 
-// park leaves a hold until an outage ends. One goroutine waits for that, however many holds do.
+// park suspends a hold's renewals until an outage ends. One goroutine waits on behalf of all the holds.
 func (k *Keeper) park(h *Hold, end fault.Waiter) {
 	k.parked[end] = append(k.parked[end], h)
 	if len(k.parked[end]) > 1 {
@@ -182,7 +186,7 @@ func (k *Keeper) park(h *Hold, end fault.Waiter) {
 		k.mu.Unlock()
 		for _, h := range holds {
 			_ = h.update(func(now moment) {
-				h.asking = false
+				h.renewing = false
 				h.setAlarm(now)
 			})
 		}

@@ -56,12 +56,13 @@ func (t *Term) Judge(w Write) (proven bool, askFrom time.Time) {
 	return false, w.Answered.Add(-Freshness) // The write may have run as late as its answer.
 }
 
-// Excuse follows the proof that Judge demanded for a lasting write, so that later ones need not
-// pause for the same replicas. It also follows Returned. The count of replicas must be the one that the
-// write was judged by, or a replica that has attached since would be excused too.
+// Excuse records how many replicas are missing, so that later lasting writes need not pause for them.
+// Call it once a lasting write has the proof that Judge demanded, or when Returned reports true. The count
+// of replicas must not have changed since that write, or a new replica would be excused too.
 func (t *Term) Excuse(acked int) { t.Replicas.Excused = max(t.Replicas.Count-acked, 0) }
 
-// Returned reports whether a write shows that an excused replica is back, so that it must be missed again.
+// Returned reports whether a write shows that an excused replica is back. If it leaves again, lasting
+// writes must pause again.
 func (t *Term) Returned(acked int) bool { return max(t.Replicas.Count-acked, 0) < t.Replicas.Excused }
 
 // ProofByWitnesses dates the proof of a write from witnesses who were asked at some moment. It is
@@ -111,8 +112,8 @@ const (
 	Superseded
 )
 
-// ByMajority weighs the testimonies of some of so many witnesses. One that has seen a successor is
-// enough.
+// ByMajority weighs the testimonies that have come from a number of witnesses. Confirmed needs a
+// majority of that number, while Superseded needs only one.
 func ByMajority(testimonies []Testimony, witnesses int) Testimony {
 	confirming := 0
 	for _, testimony := range testimonies {

@@ -71,7 +71,8 @@ func (a *Answer) Holder() *Holder {
 // Replayed reports whether an answer of Shared comes from the second run of its batch.
 func (a *Answer) Replayed() bool { return a.number(0) == 1 }
 
-// Indexes returns those of the keys that Drop has found to have waiters, or Vacant to have no string.
+// Indexes returns the positions of some of the operation's keys: after Drop those that have waiters,
+// and after Vacant those that have no string.
 func (a *Answer) Indexes() []int64 { return a.numbers }
 
 // RanWithin reports whether a successful run began no longer than a period before the answer.

@@ -155,7 +155,8 @@ func Release(key []Key, holder Credential) Op {
 	return Op{verb: release, keys: key, first: holder.text()}
 }
 
-// Drop gives up locks that have no other holder. Its answer lists those that it has yet to hand on.
+// Drop gives up locks that have no other holder. Its answer lists those that have waiters, which need
+// a Release to hand them on.
 func Drop(keys []Key, holder Credential) Op {
 	return Op{verb: drop, short: len(keys) == 1, keys: keys, first: holder.text()}
 }
@@ -219,7 +220,7 @@ func Arrive(latch Key, who string, keep time.Duration) Op {
 func CountArrivals(latch Key) Op { return Op{verb: arrive, keys: []Key{latch}, second: "0"} }
 
 func millis(d time.Duration) string {
-	if d == safety.Grace { // the default TTL, which saves an allocation
+	if d == 10*time.Second { // A constant for the default TTL saves an allocation.
 		return "10000"
 	}
 	return strconv.FormatInt(d.Milliseconds(), 10)

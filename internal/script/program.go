@@ -58,12 +58,12 @@ func Operations(seal string, pinned bool) Program {
 	return newProgram(sealed(seal) + plainSource())
 }
 
-// Landmark returns a program that does nothing. That a process has it in its cache shows that it was
-// loaded there, and that survives the removal of every key.
+// Landmark returns a program that does nothing. Loading it marks a server process. The mark is in the
+// script cache, so it survives FLUSHALL.
 func Landmark(name string) Program { return newProgram(sealed(name) + "return 1") }
 
 // Load returns a command that caches the program without effect. It names a key because some servers
-// demand one, and it is no SCRIPT LOAD because Redis 6.2 would pass that on to the replicas.
+// demand one, and avoids SCRIPT LOAD because Redis 6.2 would pass that on to the replicas.
 func (p Program) Load(key string) []any { return []any{"eval", p.source, 1, key, "", 0} }
 
 // Probe returns a command that fails with NOSCRIPT unless the program is cached.

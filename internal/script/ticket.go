@@ -9,7 +9,7 @@ import (
 // A Kind says how a request shares its name with others.
 type Kind byte
 
-// The kinds, as they are stored. Foreign describes another library's string, and never is.
+// The kinds, as they are stored. Foreign describes another library's string, and is never stored.
 const (
 	Mutex     Kind = 'm'
 	Reader    Kind = 'r'
@@ -31,7 +31,7 @@ type Terms struct {
 	Label   string
 }
 
-// MaxPatience bounds what dead waiters cost the others.
+// MaxPatience is the longest that dead waiters can delay the rest of a queue.
 const MaxPatience = 2 * time.Second
 
 // Patience is how long a waiter keeps its place without checking in.
@@ -83,7 +83,8 @@ type Credential struct {
 // AnyFence makes a credential match whatever was granted to its ID.
 const AnyFence = 1<<53 - 1
 
-// text begins with the very bytes that an undisturbed holder's record contains.
+// text encodes a credential. It begins as the state, fence and ID stand in the record of a holder that
+// has no waiters, so the short path needs only one comparison.
 func (c Credential) text() string {
 	text := appendFence(append(make([]byte, 0, 64), "h "...), c.Fence)
 	text = append(append(text, ' '), c.ID...)

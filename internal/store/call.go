@@ -13,13 +13,13 @@ import (
 type Result struct {
 	script.Answer
 	Err error
-	// Sent is no later than the run that answered.
+	// Sent is when the request that was answered was sent. The operation ran no earlier.
 	Sent time.Time
-	// Proof is when the server was last known to be the primary. An operation that needs a proof has
-	// one if it succeeded. So has a waiter, if a push may stand for its grant.
+	// Proof is when the server was last known to be the primary. It is set if an operation that
+	// needs a proof has succeeded. It is also set for a queued request that may accept a push as its grant.
 	Proof time.Time
-	// Contested is until when a predecessor may grant what lapses there. A renewal counts only if the
-	// lock was to last that long anyway.
+	// Contested is set just after a failover. Until then the old primary, which sees no renewals, may
+	// grant a lock that lapses there. So a renewal counts only if the lock's old expiry is no earlier.
 	Contested time.Time
 	// Grace, if it is set for a waiter, says why the server grants nothing yet.
 	Grace error
@@ -54,20 +54,20 @@ type call struct {
 
 // The states of a call.
 const (
-	queued = iota
+	unsent = iota
 	departed
 	finished
 )
 
-// An entry is one copy of a call, and the way that it must take.
+// An entry is one copy of a call, and says how that copy must be sent.
 type entry struct {
 	*call
 	since   time.Time // of the first departure
 	resends int
 
 	alone    bool // in a batch of its own, since its slot is being moved
-	asking   bool // to the node that is importing its slot
-	declared bool // in a batch of its own slot
+	asking   bool // after ASKING, to the node that is importing its slot
+	declared bool // in a batch that declares its keys, and so is not spread over slots
 	looking  bool // with a look at the server
 }
 
@@ -77,7 +77,7 @@ func (s *Store) Do(ctx context.Context, op script.Op) Result {
 	c.op, c.ctx = op, ctx
 	s.route(entry{call: c}, true)
 	if !c.await(ctx) {
-		if c.state.CompareAndSwap(queued, finished) {
+		if c.state.CompareAndSwap(unsent, finished) {
 			return Result{Err: fault.ErrNoAnswer}
 		}
 		return Result{Err: fault.ErrNoAnswer, Left: true, unfinished: c}
@@ -104,8 +104,8 @@ func (c *call) await(ctx context.Context) (done bool) {
 	}
 }
 
-// Start sends an operation, and never blocks. Then it calls a function, which must not block either.
-// Close waits for it. The caller's context lends only its values, and is nil for routine work.
+// Start sends an operation without blocking, and later calls then, which must not block either. Close
+// waits for that. Only the values of the caller's context are used. It is nil for routine renewals.
 func (s *Store) Start(caller context.Context, op script.Op, then func(*Result)) {
 	s.chores.Add(1)
 	s.route(entry{call: &call{op: op, ctx: caller, then: then}}, false)
@@ -113,7 +113,7 @@ func (s *Store) Start(caller context.Context, op script.Op, then func(*Result)) 
 
 // depart reports whether the call is still wanted, and if so keeps it from being withdrawn.
 func (c *call) depart() bool {
-	return c.state.CompareAndSwap(queued, departed) || c.state.Load() == departed
+	return c.state.CompareAndSwap(unsent, departed) || c.state.Load() == departed
 }
 
 // finish ends a call, unless another copy has.

@@ -47,7 +47,7 @@ func (s *Store) noteFence(fence int64) {
 	}
 }
 
-// judge lets an answer stand only if the server was fit to give it.
+// judge decides what becomes of one answer: the call ends, waits for a proof, or is sent again.
 func (f *flight) judge(b *batch, e entry, r Result, proof *proofOfFlight) {
 	n, s, op := f.node, f.node.store, &e.op
 	succeeded := r.Verdict == script.Granted || r.Verdict == script.Done
@@ -71,10 +71,11 @@ func (f *flight) judge(b *batch, e entry, r Result, proof *proofOfFlight) {
 		e.looking = true
 		s.resend(e, errUnsteady)
 	case op.NeedsProof() && (succeeded || op.Releases()): // A lock that is gone here may be there on a successor.
-		proof.claim(f, e, r)
+		proof.apply(f, e, r)
 	case r.Verdict == script.Queued:
-		// Replicas are known to have only this client's own writes. And a subscription shows by staying
-		// up that the process is the same, but on a Cluster it may be to another node.
+		// A proof lets the waiter accept a push as its grant. It gets none if there are replicas, since
+		// the grant will be another client's write, which they may lack. It gets none on a Cluster, since
+		// its subscription may be to another node, and so would not notice a restart of this one.
 		r.Grace = n.refusal(f.view, f.write.Sent)
 		if r.Grace == nil && !s.Routed() && n.isOwnProof(f.view) {
 			r.Proof = r.Sent
@@ -85,7 +86,8 @@ func (f *flight) judge(b *batch, e entry, r Result, proof *proofOfFlight) {
 	}
 }
 
-// refuse ends a request that the server could not grant when it left, unless it can by now.
+// refuse handles a request that was sent while the server could not grant. If the server can by now,
+// the request is sent again.
 func (f *flight) refuse(e entry) {
 	n := f.node
 	if err := n.refusal(n.last.Load(), time.Now()); err != nil {
@@ -152,7 +154,7 @@ func (f *flight) failBatch(b *batch, cause error, entries []entry) {
 		n.distrust(f.view)
 	}
 	addr, ask := n.server.Redirection(cause)
-	// The server has spoken of a call's own keys only if the batch named no others.
+	// An ASK reply is known to be about a call's keys only if the batch named no others.
 	onlyItsKeys := len(b.entries) == 1 && (entries[0].alone || entries[0].op.NeedsCounter())
 	var redirected []entry
 	for _, e := range entries {

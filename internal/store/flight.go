@@ -10,7 +10,8 @@ import (
 	"github.com/holdfast/holdfast/internal/script"
 )
 
-// A Drop names its ledger only in a flight this small. In a larger one that would slow every release.
+// In a flight of up to this many calls, a Drop also sends its ledger's key, so that it can hand the lock
+// on at once. In a larger flight the extra keys would slow every release.
 const maxHandingOn = 4
 
 // A flight is one round trip to a primary: a run of the program for each batch, one WAIT for them
@@ -26,11 +27,11 @@ type flight struct {
 	pipe    *conn.Pipeline // on via
 	batches []*batch
 	bySlot  map[uint16]*batch
-	voyage
+	flightState
 }
 
-// voyage is what a flight knows of one round trip.
-type voyage struct {
+// flightState is the part of a flight that is cleared after each round trip.
+type flightState struct {
 	view  *view
 	write safety.Write
 	err   error // of the whole flight
@@ -41,7 +42,7 @@ type voyage struct {
 	proving, granting bool // some call needs a proof; some is likely to be granted
 	refused           []entry
 	heading           any
-	check             *batch // of the term, where the other batches cannot reach its record
+	check             *batch // only checks the term; nil if the last of the other batches does that
 	wait              conn.Command
 	tracking          conn.Command
 }
@@ -55,7 +56,7 @@ type batch struct {
 	err     error
 }
 
-// valuesOf is the store's context with a caller's values, which puts the commands under its span.
+// valuesOf is the store's context with a caller's values, so that traces show the commands under the caller's span.
 type valuesOf struct {
 	context.Context                 //nolint:containedctx // It is one.
 	caller          context.Context //nolint:containedctx // As above.
@@ -200,7 +201,7 @@ func (f *flight) queueBatches(pipe *conn.Pipeline) {
 	}
 }
 
-// equip gives a batch what its operations have a use for.
+// equip sets the counter, receipt and heading of a batch, where its operations need them.
 func (f *flight) equip(b *batch) {
 	s, v, first := f.node.store, f.view, b.entries[0]
 	releases := false
@@ -257,5 +258,5 @@ func (f *flight) reset() {
 	}
 	clear(f.entries)
 	clear(f.bySlot)
-	f.entries, f.batches, f.voyage = f.entries[:0], f.batches[:0], voyage{}
+	f.entries, f.batches, f.flightState = f.entries[:0], f.batches[:0], flightState{}
 }

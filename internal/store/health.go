@@ -100,7 +100,7 @@ func (n *node) silent() bool {
 	return n.knownOutage() != nil || n.stalls.Load() > 0 && n.stragglers.Load() > 0
 }
 
-// probeRecovery goes by a key, since on a Cluster it may be another node that recovers.
+// probeRecovery probes the key that failed and not this node, since on a Cluster another node may take over.
 func (n *node) probeRecovery(backoff *fault.Backoff) (over bool) {
 	s, key := n.store, script.NewKey(n.store.config.Prefix, "")
 	if failed := n.failedKey.Load(); failed != nil {
@@ -109,7 +109,7 @@ func (n *node) probeRecovery(backoff *fault.Backoff) (over bool) {
 	return !fault.Sleep(s.ctx, backoff.Next()) || s.Draining() || !fault.IsOutage(s.Do(s.ctx, script.Prove(key)).Err)
 }
 
-// probeOpening looks again from time to time, since evidence may shorten a grace.
+// probeOpening reports whether a grace is over. It polls, since new evidence may end one early.
 func (n *node) probeOpening(*fault.Backoff) (over bool) {
 	pause, before := 200*time.Millisecond, n.last.Load()
 	if before.mayOpen {

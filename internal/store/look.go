@@ -47,7 +47,7 @@ type sighting struct {
 	counter        string
 	sent, received time.Time
 
-	throwaway  bool // it is miniredis, which has had no earlier life
+	throwaway  bool // it is miniredis, which has no earlier holders and so needs no grace
 	blind      bool // INFO does not list its replicas
 	lookAlways bool // its scripts may outlive the process, so NOSCRIPT cannot be relied on
 }
@@ -199,7 +199,7 @@ func (n *node) firstPlan(ctx context.Context, via *conn.Server) (plan, error) {
 	switch {
 	case conn.IsForbidden(err):
 		return p, fault.Errorf(fault.ErrUnsafeServer, "a node's slots and replicas cannot be checked (%w): allow CLUSTER NODES (ACL: +cluster|nodes)", err)
-	case conn.IsReply(err) && strings.Contains(strings.ToLower(err.Error()), "cluster"): // The router follows Sentinel, or a map of the user's.
+	case conn.IsReply(err) && strings.Contains(strings.ToLower(err.Error()), "cluster"): // Not a Cluster: the router follows Sentinel, or the user's own map.
 		return p, nil
 	case err != nil:
 		return p, err
@@ -237,8 +237,8 @@ func clusterNodes(ctx context.Context, via *conn.Server) ([]conn.ClusterNode, er
 	return conn.ParseClusterNodes(table), err
 }
 
-// queueGlance adds the least that shows whether the replicas have changed, if that is due. It is all
-// that a holder needs.
+// queueGlance adds INFO replication, if that is due, to show whether the replicas have changed. A
+// renewal needs only that, and not a whole look.
 func (n *node) queueGlance(pipe *conn.Pipeline, v *view, now time.Time) (glance conn.Command) {
 	if last := n.glanced.Load(); last != nil && now.Sub(*last) < safety.Freshness {
 		return glance

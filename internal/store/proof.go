@@ -32,7 +32,7 @@ func (n *node) expectAcks(v *view, sameReign bool) {
 	}
 }
 
-// isOwnProof reports whether any reply proves the server to be the primary.
+// isOwnProof reports whether a reply alone counts as a proof, with no need for replicas or witnesses.
 func (n *node) isOwnProof(v *view) bool {
 	if required := n.store.config.ReplicaAcks; required != nil {
 		return *required == 0 // which waives the risk of a failover
@@ -73,8 +73,8 @@ func (n *node) countAcks(wait conn.Command, awaited int) int {
 	return acked
 }
 
-// verdict decides on every write that needs a proof. If that takes more than what is known already, it
-// reports so, or with mayBlock set it asks the witnesses.
+// verdict returns the proof of a write, or why there is none. If witnesses must be asked, it asks them
+// when mayBlock is set, and otherwise reports that it has not decided.
 func (n *node) verdict(v *view, w safety.Write, mayBlock bool) (p proof, decided bool, err error) {
 	if n.isOwnProof(v) {
 		return proof{asOf: w.Sent}, true, nil
@@ -131,21 +131,22 @@ func (n *node) excuse(v *view, acked int, returned bool) {
 	})
 }
 
-// proofOfFlight is the verdict on a flight's writes: first on those that the grace covers, and then
-// on those that outlive it.
+// proofOfFlight holds the verdicts on a flight's writes: index 0 for ordinary writes, and 1 for lasting ones.
 type proofOfFlight [2]struct {
 	judged, decided bool
 	proof           proof
 	err             error
-	waiting         []claimant
+	waiting         []undecidedCall
 }
 
-type claimant struct {
+// An undecidedCall has its answer, and waits for the witnesses.
+type undecidedCall struct {
 	call   *call
 	result Result
 }
 
-func (p *proofOfFlight) claim(f *flight, e entry, r Result) {
+// apply ends a call with the verdict on its write, or leaves it to settle if there is none yet.
+func (p *proofOfFlight) apply(f *flight, e entry, r Result) {
 	part, w := &p[0], f.write
 	closing := e.op.Releases() && f.node.store.Draining() // Close does not wait until its releases are durable.
 	w.Lasting = e.op.Lasting && !closing
@@ -157,7 +158,7 @@ func (p *proofOfFlight) claim(f *flight, e entry, r Result) {
 		part.judged = true
 	}
 	if !part.decided {
-		part.waiting = append(part.waiting, claimant{e.call, r})
+		part.waiting = append(part.waiting, undecidedCall{e.call, r})
 		return
 	}
 	r.Proof, r.Contested, r.Err = part.proof.asOf, part.proof.contested, part.err
@@ -170,12 +171,12 @@ func (p *proofOfFlight) settle(f *flight) {
 		if len(p[i].waiting) > 0 {
 			w := f.write
 			w.Lasting = i == 1
-			go f.node.settleClaims(f.view, w, p[i].waiting)
+			go f.node.awaitVerdict(f.view, w, p[i].waiting)
 		}
 	}
 }
 
-func (n *node) settleClaims(v *view, w safety.Write, waiting []claimant) {
+func (n *node) awaitVerdict(v *view, w safety.Write, waiting []undecidedCall) {
 	p, _, err := n.verdict(v, w, true)
 	if err != nil {
 		n.failedKey.Store(new(waiting[0].call.op.Keys()[0]))

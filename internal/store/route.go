@@ -15,7 +15,7 @@ const maxResends = 6
 
 var errUnsteady = fault.Outagef("the server keeps changing")
 
-// route gives a call to the node that has its keys. The caller may do the sending, if it will wait anyway.
+// route gives a call to the node that has its keys. If mayBlock is set, this goroutine may send it.
 func (s *Store) route(e entry, mayBlock bool) {
 	switch {
 	case s.Draining() && (e.op.Grants || s.ctx.Err() != nil):
@@ -53,7 +53,8 @@ func (s *Store) primaryOf(key string) (*node, error) {
 	return s.node(server), nil
 }
 
-// loadMap asks again while it waits, since the router picks a node at random, which may be frozen.
+// loadMap gets the router's first map of slots. The router asks a random node, which may be frozen, so
+// a slow try is joined by further ones.
 func (s *Store) loadMap(key string) error {
 	const maxTries = 4
 	began := time.Now()
@@ -98,7 +99,7 @@ func (s *Store) remap() {
 	}
 }
 
-// mayResend counts a resend. If the call has had its chances, it ends it with an error.
+// mayResend counts a resend. After maxResends it ends the call with err, and reports false.
 func (s *Store) mayResend(e *entry, err error) bool {
 	e.resends++
 	if e.resends > maxResends {

@@ -174,7 +174,7 @@ func (s *Store) eachPrimary(ctx context.Context, fn func(*node, *view) error) er
 
 // Check returns once every primary would grant a lock.
 func (s *Store) Check(ctx context.Context) error {
-	// The first round starts the term of every primary, so that their graces run together.
+	// The first pass starts the term of every primary, so that their graces run together.
 	if err := s.eachPrimary(ctx, func(n *node, v *view) error { return n.prove(v).Err }); err != nil {
 		return err
 	}
@@ -200,7 +200,7 @@ func (s *Store) Go(chore func(ctx context.Context)) {
 	}()
 }
 
-// AwaitStragglers waits, for a few seconds at most, for the requests that were overtaken by their copies.
+// AwaitStragglers waits, for a few seconds at most, until every flight that has stalled has ended.
 func (s *Store) AwaitStragglers(ctx context.Context) {
 	straggling := func(n *node) bool { return n.stragglers.Load() > 0 }
 	for end := time.Now().Add(5 * time.Second); time.Now().Before(end) && slices.ContainsFunc(s.knownNodes(), straggling); {

@@ -20,8 +20,8 @@ func (n *node) inBackground(running *atomic.Bool, chore func()) {
 	}
 }
 
-// rest keeps a chore from starting again for a while, without a goroutine.
-func (n *node) rest(running *atomic.Bool, d time.Duration, chore func()) {
+// throttled is like inBackground, but the chore cannot start again until d after it has ended.
+func (n *node) throttled(running *atomic.Bool, d time.Duration, chore func()) {
 	if running.CompareAndSwap(false, true) {
 		go func() {
 			chore()
@@ -30,7 +30,8 @@ func (n *node) rest(running *atomic.Bool, d time.Duration, chore func()) {
 	}
 }
 
-// upkeep learns, in the background, what a term lacks.
+// upkeep starts, in the background, the chores that complete a term: its first proof, evidence from its
+// predecessor, the addresses of the sentinels and the number of replicas.
 func (n *node) upkeep(v *view) {
 	t := v.term
 	if t.Unproven {
@@ -48,11 +49,11 @@ func (n *node) upkeep(v *view) {
 			pause = safety.HelloPeriod
 		}
 		if unknown || time.Since(n.store.created) > pause {
-			n.rest(&n.listening, pause, func() { n.overhear(v) })
+			n.throttled(&n.listening, pause, func() { n.overhear(v) })
 		}
 	}
 	if v.blind && !v.throwaway && n.waitErr.Load() == nil {
-		n.rest(&n.counting, 2*safety.Freshness, func() {
+		n.throttled(&n.counting, 2*safety.Freshness, func() {
 			count := n.census(t.Replicas.Count)
 			if count > t.Replicas.Count {
 				_ = n.amend(v, func(t *safety.Term, s *sighting) {
@@ -65,6 +66,7 @@ func (n *node) upkeep(v *view) {
 	}
 }
 
+// overhear listens to the sentinels' announcements, and records them in the term.
 func (n *node) overhear(v *view) {
 	if opinions, _, _ := n.listen(func([]safety.Opinion) bool { return false }); len(opinions) > 0 {
 		_ = n.amend(v, func(t *safety.Term, _ *sighting) { t.Hear(opinions, v.facts.Now) }) // They are all later than that.

@@ -16,7 +16,7 @@ import (
 // knowledge is what a node knows of its server.
 type knowledge struct {
 	view     atomic.Pointer[view] // nil until the server has been vetted, and whenever it must be again
-	last     atomic.Pointer[view] // the latest that there was
+	last     atomic.Pointer[view] // the latest view, even if it is no longer trusted
 	glanced  atomic.Pointer[time.Time]
 	unloaded atomic.Bool // the server lacks the program
 
@@ -39,7 +39,8 @@ func (n *node) current() (*view, error) {
 
 func (n *node) distrust(v *view) { n.view.CompareAndSwap(v, nil) }
 
-// vet looks at the server, and puts its term in order: it starts one if need be, and adds what is new.
+// vet reads the server's facts and its term, and returns a new view. It starts a new term if the stored
+// one is over, and otherwise adds the new facts to it. The change may be nil.
 func (n *node) vet(change amendment) (*view, error) {
 	return n.vetUnless(func() *view { return nil }, change)
 }
@@ -87,7 +88,8 @@ func (n *node) vetUnless(done func() *view, change amendment) (*view, error) {
 	return nil, n.vetErr
 }
 
-// timeout bounds a round trip that nothing overtakes. First contact is left to go-redis's timeouts,
+// timeout bounds a round trip that is not a flight, and so is not resent if it stalls.
+// First contact is left to go-redis's timeouts,
 // since it may have sentinels to go through.
 func (n *node) timeout() time.Duration {
 	switch {
@@ -99,7 +101,7 @@ func (n *node) timeout() time.Duration {
 	return 0
 }
 
-// bounded returns the way to a server for a few such round trips.
+// bounded returns a context and a handle on the server that both apply n.timeout.
 func (n *node) bounded(server *conn.Server) (context.Context, *conn.Server, context.CancelFunc) {
 	timeout := n.timeout()
 	if timeout == 0 {
@@ -244,7 +246,7 @@ func askAll[Q, A any](questions []Q, ask func(Q) A) []A {
 var errElsewhere = errors.New("new connections to the address reach another server than the open ones")
 
 // load caches the program. It first checks on the same connection that this is the process which the
-// seal names, since a program that got into any other would vouch for that one.
+// seal names, since clients take any process that has the program to be that one.
 func (n *node) load(s *sighting) error {
 	try := func(session conn.Session) error {
 		defer session.Close()

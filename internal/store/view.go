@@ -11,7 +11,7 @@ import (
 	"github.com/holdfast/holdfast/internal/script"
 )
 
-// A view is a sighting whose term is in order, with what follows from that for this client.
+// A view is a sighting whose stored term is up to date, and what this client derives from it.
 type view struct {
 	*sighting
 	term   *safety.Term
@@ -102,7 +102,8 @@ type heading struct {
 	text   any
 }
 
-// headingAt saves the script a look at its clock.
+// headingAt returns the beginning of a holder's record, with an estimate of the server's time. That
+// saves the script a call of TIME.
 func (v *view) headingAt(now time.Time) any {
 	since := v.Time.Add(now.Sub(v.received))
 	h := v.heading.Load()
@@ -113,7 +114,7 @@ func (v *view) headingAt(now time.Time) any {
 	return h.text
 }
 
-// plan returns that of a look which should find the same again.
+// plan returns the plan of a look that checks whether the view still holds.
 func (v *view) plan() plan {
 	p := plan{
 		counter: v.counter, shard: v.shard, known: v.info.IsStock(),

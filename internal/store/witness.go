@@ -38,8 +38,8 @@ func (n *node) unproven(format string, args ...any) error {
 	return outage
 }
 
-// recentTestimony returns when the witnesses confirmed a term, if that is recent enough. It has the
-// next testimony fetched before it is needed.
+// recentTestimony returns when the witnesses confirmed a term, if that is recent enough. If that will
+// soon be too old, it asks them again in the background.
 func (n *node) recentTestimony(v *view, from time.Time) (asked time.Time, ok bool) {
 	c := n.confirmed.Load()
 	if c == nil || c.term != v.term.ID || c.asked.Before(from) {
@@ -127,7 +127,7 @@ func (n *node) seekTestimony(term string, from time.Time) (asked time.Time, err 
 func (n *node) askAddress(v *view) (reached []safety.Facts) {
 	p := v.plan()
 	p.noSentinels = false
-	for _, s := range askAll(make([]struct{}, safety.AddressWitnesses), func(struct{}) *sighting {
+	sightings := askAll(make([]struct{}, safety.AddressWitnesses), func(struct{}) *sighting {
 		session, err := n.server.NewSession(n.timeout())
 		if err != nil {
 			return nil
@@ -137,7 +137,8 @@ func (n *node) askAddress(v *view) (reached []safety.Facts) {
 		defer cancel()
 		s, _ := n.lookOn(session.Pipeline(ctx), p) // A failure is no evidence.
 		return s
-	}) {
+	})
+	for _, s := range sightings {
 		if s != nil {
 			reached = append(reached, s.facts)
 		}

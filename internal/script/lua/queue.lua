@@ -53,8 +53,8 @@ local function prolong(lock, holder, ttl)
 end
 
 -- settle grants to the head of the queue for as long as it fits, and tells each new holder but the
--- caller. Until it is claimed, a grant lasts no longer than its waiter was known to live. So any
--- number of dead waiters cost one such time together.
+-- caller. Until it is claimed, a grant lasts only as long as the waiter's place would have. Those
+-- times run concurrently, so many dead waiters delay the queue no longer than one does.
 local function settle(lock, caller)
   if lock.used > 0 then
     sharers().reap(lock)
@@ -127,8 +127,8 @@ function operations.acquire(keys, text, all)
     call('ZADD', lock.ledger, '0', 'v ' .. sub(ticket.id, $id.client) .. format(' %013d %013d', aliveUntil, since))
   end
 
-  -- The short path makes even a reader the owner of a free lock. It moves to the ledger once another
-  -- comes to share or to wait, with slack for the time that this run has taken.
+  -- The short path makes even a reader the owner of a free lock. When another request comes to share
+  -- or to wait, that reader moves to the ledger. The extra 10 ms cover the time that this run has taken.
   local owner = lock.owner
   if owner and not owner.exclusive and owner.id ~= ticket.id and (ticket.patience > 0 or not ticket.exclusive) then
     lock.owner = nil

@@ -80,7 +80,7 @@ local function removeWaiter(lock, waiter)
 end
 
 -- A heartbeat is "v <client> <alive until> <since>". With it a client keeps all of its waiters alive,
--- so that only a few need check in. It revives none that had lapsed before it.
+-- so that only a few need check in. A waiter that had lapsed before <since> stays lapsed.
 local function findHeartbeat(lock, id)
   local line = firstLine(lock, 'v ' .. sub(id, $id.client))
   return line and {line = line, aliveUntil = sub(line, $heartbeat.alive) + 0, since = sub(line, $heartbeat.since) + 0}
@@ -122,7 +122,7 @@ local function open(key, ledger)
     call('PEXPIRE', key, format('%d', left))
     pins.put(key, value, left)
     lock.used, lock.foreign = 0, true
-  elseif (not value or lock.foreign) and firstLine(lock, 'h') then -- Their string is gone.
+  elseif (not value or lock.foreign) and firstLine(lock, 'h') then -- Shared holders are left over from a string that is gone.
     call('ZREMRANGEBYLEX', ledger, '[h', '(i')
   end
   return lock
