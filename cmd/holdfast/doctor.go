@@ -18,8 +18,9 @@ func newDoctor(srv *server) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor [flags]",
 		Short: "Check that a server is fit for locks",
-		Long: `Doctor checks each primary's reachability, latency, version, topology, replicas,
-eviction policy, persistence, ACL rights and clock, and then takes a trial lock.
+		Long: `Doctor says what each primary is, and checks its term, replicas, witnesses, failover
+time, eviction policy, persistence, commands and clocks. It lists the assumptions on
+which locks rest there, and takes a trial lock, for which it waits out any grace.
 It exits with 69 if locking is impossible or unsafe, and with 0 after mere warnings.`,
 		Example:           `  holdfast doctor --url redis+sentinel://h1,h2,h3/mymaster`,
 		Args:              cobra.NoArgs,
@@ -54,9 +55,9 @@ func formatReport(report doctor.Report) string {
 		if i == 0 || f.Server != report.Findings[i-1].Server {
 			fmt.Fprintf(&out, "\n%s\n", escape(cmp.Or(f.Server, report.URL)))
 		}
-		fmt.Fprintf(&out, "  %-4s  %-13s  %s\n", f.Level, f.Check, escape(f.Detail))
+		fmt.Fprintf(&out, "  %-4s  %-12s  %s\n", f.Level, f.Check, escape(f.Detail))
 		if f.Fix != "" {
-			fmt.Fprintf(&out, "  %19s  fix: %s\n", "", escape(f.Fix))
+			fmt.Fprintf(&out, "  %18s  fix: %s\n", "", escape(f.Fix))
 		}
 	}
 	return strings.TrimPrefix(out.String(), "\n")

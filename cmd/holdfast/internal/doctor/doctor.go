@@ -14,7 +14,9 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/conn"
 	"github.com/holdfast/holdfast/internal/endpoint"
+	"github.com/holdfast/holdfast/internal/safety"
 )
 
 // A Level says how much a finding matters.
@@ -23,6 +25,7 @@ type Level string
 // The levels of a finding.
 const (
 	OK   Level = "ok"
+	Note Level = "note" // worth knowing, and there is nothing to mend
 	Warn Level = "warn"
 	Fail Level = "fail"
 )
@@ -33,7 +36,7 @@ type Finding struct {
 	Check  string `json:"check"`
 	Level  Level  `json:"level"`
 	Detail string `json:"detail"`
-	Fix    string `json:"fix,omitempty"` // set unless Level is OK
+	Fix    string `json:"fix,omitempty"` // set if Level is Warn or Fail
 }
 
 // A Report is all that was found, server by server and then as a whole.
@@ -43,47 +46,83 @@ type Report struct {
 	Findings []Finding `json:"findings"`
 }
 
-// patience bounds an examination. It allows for a server that has just started.
-const patience = 15 * time.Second
+const (
+	// patience bounds an examination, beyond the wait for a grace of up to longestGrace.
+	patience     = 15 * time.Second
+	longestGrace = 30 * time.Second
 
-// Examine checks every primary of the deployment that client locks on, which
-// is at e. It writes nothing but a short-lived lock of its own.
+	// firstContact is enough for the library to store its term, and too short to wait out a grace.
+	firstContact = 2 * time.Second
+	// peerTimeout bounds a question to a replica or a sentinel, which may be out of this host's reach.
+	peerTimeout = time.Second
+)
+
+// Examine checks every primary of the deployment that client locks on, which is at e. It writes
+// only what any client does: the record of the term, and a short-lived lock.
 func Examine(ctx context.Context, e *endpoint.Endpoint, client *holdfast.Client) Report {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, patience+min(graceOf(e), longestGrace))
 	defer cancel()
 
+	first, cancelFirst := context.WithTimeout(ctx, firstContact)
+	_ = client.Check(first) // The verdict asks again.
+	cancelFirst()
+
 	var (
-		mu       sync.Mutex
-		findings []Finding
-		busy     sync.WaitGroup
-		verdict  Finding
+		busy      sync.WaitGroup
+		verdict   Finding
+		findings  []Finding
+		primaries []*primary
 	)
-	add := func(more ...Finding) {
-		mu.Lock()
-		defer mu.Unlock()
-		findings = append(findings, more...)
-	}
 	busy.Go(func() { verdict = judge(ctx, client) })
 	for _, rdb := range e.Connect() {
-		busy.Go(func() {
-			defer rdb.Close()
-			switch rdb := rdb.(type) {
-			case *redis.Client:
-				add(examine(ctx, &primary{rdb: rdb, endpoint: e})...)
-			case *redis.ClusterClient:
-				if err := rdb.ForEachMaster(ctx, func(ctx context.Context, node *redis.Client) error {
-					add(examine(ctx, &primary{rdb: node, endpoint: e, inCluster: true})...)
-					return nil
-				}); err != nil {
-					add(unreachable(err).of(e.String(), "reachability"))
-				}
+		defer rdb.Close()
+		deployment, err := conn.New(rdb)
+		var servers []*conn.Server
+		if err == nil {
+			defer deployment.Close()
+			servers, err = deployment.Primaries(ctx)
+		}
+		if err != nil {
+			findings = append(findings, unreachable(err).of(e.String(), "reachability"))
+			continue
+		}
+		for _, server := range servers {
+			p := &primary{server: server, endpoint: e, user: userOf(rdb)}
+			if deployment.Only() == nil {
+				p.cluster = servers
 			}
-		})
+			primaries = append(primaries, p)
+			busy.Go(func() { p.examine(ctx) })
+		}
 	}
 	busy.Wait()
 
+	for _, p := range primaries {
+		findings = append(findings, p.findings...)
+	}
 	slices.SortStableFunc(findings, func(a, b Finding) int { return strings.Compare(a.Server, b.Server) })
-	return Report{URL: e.String(), Safe: verdict.Level != Fail, Findings: append(findings, verdict)}
+	findings = append(append(findings, assumptions(primaries)...), verdict)
+	return Report{URL: e.String(), Safe: verdict.Level != Fail, Findings: findings}
+}
+
+func graceOf(e *endpoint.Endpoint) time.Duration {
+	if e.RestartGrace != nil {
+		return *e.RestartGrace
+	}
+	return safety.Grace
+}
+
+func userOf(rdb redis.UniversalClient) (name string) {
+	switch rdb := rdb.(type) {
+	case *redis.Client:
+		name = rdb.Options().Username
+	case *redis.ClusterClient:
+		name = rdb.Options().Username
+	}
+	if name == "" {
+		return "default"
+	}
+	return name
 }
 
 func (f Finding) of(server, check string) Finding {
@@ -92,4 +131,16 @@ func (f Finding) of(server, check string) Finding {
 }
 
 func fine(detail string) Finding      { return Finding{Level: OK, Detail: detail} }
+func note(detail string) Finding      { return Finding{Level: Note, Detail: detail} }
 func warn(detail, fix string) Finding { return Finding{Level: Warn, Detail: detail, Fix: fix} }
+
+// askAll asks at the same time, and returns the answers in order.
+func askAll[Q, A any](questions []Q, ask func(Q) A) []A {
+	answers := make([]A, len(questions))
+	var asking sync.WaitGroup
+	for i, question := range questions {
+		asking.Go(func() { answers[i] = ask(question) })
+	}
+	asking.Wait()
+	return answers
+}

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -11,6 +12,12 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/hint"
+)
+
+const (
+	fixACL  = "give the user the ACL rules in holdfast's docs/deploying.md"
+	fixKeys = "set ?prefix= in the URL to a prefix of the keys that the user may use, as in ?prefix=locks: for ~locks:*"
 )
 
 // judge says whether the library will lock here.
@@ -20,9 +27,12 @@ func judge(ctx context.Context, client *holdfast.Client) Finding {
 		err = tryLock(ctx, client)
 	}
 	if err == nil {
+		err = tryManySlots(ctx, client)
+	}
+	if err == nil {
 		return fine("took, defended, renewed and released a trial lock").of("", "locking")
 	}
-	fix := "deal with the cause named here and with the findings above"
+	fix := cmp.Or(hint.For(err), "deal with the cause named here and with the findings above")
 	if isKeyDenied(err) {
 		fix = fixKeys
 	} else if isDenied(err) {
@@ -54,9 +64,19 @@ func tryLock(ctx context.Context, client *holdfast.Client) error {
 	return lease.Release(ctx)
 }
 
+// tryManySlots locks names in many slots, since one shard behind an address may refuse what another allows.
+// The names are fixed because each slot that is used keeps a counter.
+func tryManySlots(ctx context.Context, client *holdfast.Client) error {
+	names := make([]string, 16)
+	for i := range names {
+		names[i] = fmt.Sprint("holdfast-doctor:", i)
+	}
+	return client.Multi(names, holdfast.WithLabel("holdfast doctor")).Do(ctx, func(context.Context) error { return nil })
+}
+
 // isDenied reports whether an ACL refused a command, directly or inside a script.
 func isDenied(err error) bool {
-	return err != nil && (redis.IsPermissionError(err) || strings.Contains(err.Error(), "NOPERM") ||
+	return err != nil && (redis.IsPermissionError(err) || strings.Contains(err.Error(), "NOPERM") || strings.Contains(err.Error(), "ACL failure") ||
 		strings.Contains(err.Error(), "The user executing the script"))
 }
 

@@ -4,213 +4,180 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
+	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
+	"github.com/holdfast/holdfast/internal/conn"
 	"github.com/holdfast/holdfast/internal/endpoint"
 	"github.com/holdfast/holdfast/internal/hint"
+	"github.com/holdfast/holdfast/internal/safety"
+	"github.com/holdfast/holdfast/internal/script"
 )
 
-const (
-	slowRoundTrip  = 50 * time.Millisecond
-	maxClockOffset = time.Second
-
-	fixACL  = "give the user the ACL rules in holdfast's docs/deploying.md"
-	fixKeys = "set ?prefix= in the URL to a prefix of the keys that the user may use, as in ?prefix=locks: for ~locks:*"
-)
-
-// A primary is one server under examination.
+// A primary is one server under examination, and what it has said of itself.
 type primary struct {
-	rdb       *redis.Client
-	endpoint  *endpoint.Endpoint
-	inCluster bool
-	info      map[string]string // the fields of INFO
+	server   *conn.Server
+	endpoint *endpoint.Endpoint
+	user     string
+	cluster  []*conn.Server // every primary, if the URL is a Cluster's
+
+	hello   conn.Fields
+	info    conn.Info
+	infoErr error
+	sharded bool               // one address leads to several shards
+	nodes   []conn.ClusterNode // as this one sees them
+	acked   int                // replicas, by WAIT
+	waitErr error
+
+	term      *safety.Term // nil if it could not be read
+	now       safety.Time  // when it was
+	sentinels sentinels
+
+	findings []Finding
 }
 
 // examine runs every check that the server's answers allow.
-func examine(ctx context.Context, p *primary) (findings []Finding) {
-	name := p.rdb.Options().Addr
-	if p.endpoint.Sentinel() {
-		name = "the sentinels' primary"
+func (p *primary) examine(ctx context.Context) {
+	if err := p.do(ctx, "ping").Err(); err != nil && !isDenied(err) {
+		p.add("reachability", unreachable(err))
+		return
 	}
-	add := func(check string, f Finding) { findings = append(findings, f.of(name, check)) }
+	p.add("reachability", fine("it answers"))
+	p.add("latency", p.latency(ctx))
+	p.observe(ctx)
+	p.add("version", p.version())
+	if f, wrong := p.wrongRole(); wrong {
+		p.add("topology", f)
+		return
+	}
 
-	if err := p.rdb.Ping(ctx).Err(); err != nil && !isDenied(err) {
-		add("reachability", unreachable(err))
-		return findings
+	p.readTerm(ctx)
+	p.sentinels = p.findSentinels(ctx)
+	p.add("topology", p.topology())
+	if p.term != nil {
+		p.add("term", p.describeTerm())
+		p.add("grace", p.grace())
+		p.add("replicas", p.replicas())
+		if p.mayFailOver() {
+			p.add("witnesses", p.witnesses(ctx))
+			p.add("failover", p.failover(ctx))
+		}
+		p.add("eviction", p.eviction(ctx))
 	}
-	add("reachability", fine("it answers"))
-	add("latency", p.latency(ctx))
-	if err := p.readInfo(ctx); err != nil {
-		add("configuration", warn("INFO failed: "+err.Error(), fixACL))
-	} else {
-		add("version", p.version())
-		add("topology", p.topology())
-		add("replicas", p.replicas())
-		add("eviction", p.eviction())
-		add("persistence", p.persistence())
+	if p.info.Fields["aof_enabled"] != "" {
+		p.add("persistence", p.persistence(ctx))
 	}
-	add("acl", p.rights(ctx))
-	add("clock", p.clock(ctx))
-	return findings
+	p.add("info", p.evidence())
+	p.add("commands", p.commands(ctx)...)
+	p.add("clock", p.clocks(ctx)...)
+}
+
+func (p *primary) add(check string, findings ...Finding) {
+	for _, f := range findings {
+		p.findings = append(p.findings, f.of(cmp.Or(p.server.Addr(), "the sentinels' primary"), check))
+	}
 }
 
 func unreachable(err error) Finding {
 	return warn(err.Error(), cmp.Or(hint.For(err), "check the host and port, that Redis is running, and whether it needs redis:// or rediss://"))
 }
 
-func (p *primary) readInfo(ctx context.Context) error {
-	sections, err := p.rdb.InfoMap(ctx).Result()
-	p.info = map[string]string{}
-	for _, fields := range sections {
-		maps.Copy(p.info, fields)
-	}
-	return err
+func (p *primary) do(ctx context.Context, args ...any) conn.Command {
+	return send(p.server.Pipeline().Begin(ctx), args...)
 }
 
-func (p *primary) latency(ctx context.Context) Finding {
-	samples := make([]time.Duration, 5)
-	for i := range samples {
-		start := time.Now()
-		if err := p.rdb.Ping(ctx).Err(); err != nil && !isDenied(err) {
-			return unreachable(err)
+// send runs one command, whose error covers trouble on the way too.
+func send(pipe *conn.Pipeline, args ...any) conn.Command {
+	cmd := pipe.Add(args...)
+	if err := pipe.Send(); err != nil {
+		cmd.SetErr(err)
+	}
+	return cmd
+}
+
+// observe gathers what several checks need. What the server will not say stays empty.
+func (p *primary) observe(ctx context.Context) {
+	p.hello = p.do(ctx, "hello", p.server.Protocol()).Fields()
+	info := p.do(ctx, "info")
+	p.info, _ = conn.ParseInfo(info) // Its error is the command's.
+	p.infoErr = info.Err()
+	if p.cluster == nil {
+		p.sharded = conn.IsCrossSlot(p.do(ctx, script.CrossSlot(p.endpoint.Prefix)...).Err())
+	} else if table, err := p.do(ctx, "cluster", "nodes").Text(); err == nil {
+		p.nodes = conn.ParseClusterNodes(table)
+	}
+	const moreThanAny = 1000
+	p.acked, p.waitErr = p.do(ctx, "wait", moreThanAny, 50).Int()
+}
+
+func (p *primary) readTerm(ctx context.Context) {
+	// If it cannot be read, no lock can be taken either, and the verdict says why.
+	if reply, err := script.ParseTermReply(p.do(ctx, script.ReadTerm(p.counter())...).Val()); err == nil {
+		p.term, p.now = reply.Term, safety.Time(reply.Time.UnixMilli())
+	}
+}
+
+// counter returns the key that has the term. A Cluster node's is in the highest slot that it is not giving away.
+func (p *primary) counter() string {
+	for _, node := range p.nodes {
+		if !node.Myself {
+			continue
 		}
-		samples[i] = time.Since(start)
-	}
-	slices.Sort(samples)
-	median := samples[len(samples)/2]
-	detail := fmt.Sprintf("%v a round trip", median.Round(10*time.Microsecond))
-	if median > slowRoundTrip {
-		return warn(detail, "use a nearer or less busy server, and keep TTLs far above the round trip")
-	}
-	return fine(detail)
-}
-
-func (p *primary) version() Finding {
-	if v := p.info["valkey_version"]; v != "" {
-		return fine("Valkey " + v)
-	}
-	v := p.info["redis_version"]
-	var major, minor int
-	_, _ = fmt.Sscanf(v, "%d.%d", &major, &minor) // what does not parse counts as old
-	if cmp.Or(major-6, minor-2) < 0 {
-		return warn("Redis "+cmp.Or(v, "of unknown version"), "upgrade to Redis 6.2 or later, or to Valkey")
-	}
-	return fine("Redis " + v)
-}
-
-func (p *primary) topology() Finding {
-	switch mode := cmp.Or(p.info["redis_mode"], p.info["server_mode"]); {
-	case mode == "sentinel":
-		return warn("a sentinel, which stores no keys", "use redis+sentinel://HOST,HOST,HOST/MASTER")
-	case mode == "cluster" && !p.inCluster:
-		return warn("a node of a cluster, addressed as a single server", "use redis+cluster://HOST,HOST,HOST")
-	case p.info["role"] == "slave":
-		return warn("a replica", fmt.Sprintf("use its primary, %s:%s", p.info["master_host"], p.info["master_port"]))
-	case p.inCluster:
-		return fine("a primary of a cluster")
-	case p.endpoint.Sentinel():
-		return fine("a primary under Sentinel")
-	case p.endpoint.Quorum:
-		return fine("a member of a quorum")
-	}
-	return fine("a single primary")
-}
-
-func (p *primary) replicas() Finding {
-	n, _ := strconv.Atoi(p.info["connected_slaves"])
-	acks := p.endpoint.ReplicaAcks
-	switch {
-	case acks != nil && *acks > n:
-		return warn(fmt.Sprintf("%d, but replica_acks is %d", n, *acks), "bring the replicas back, or lower replica_acks")
-	case n == 0 && (p.inCluster || p.endpoint.Sentinel()):
-		return warn("none, so nothing can take over from this primary", "add two replicas")
-	case n == 0:
-		return fine("none, so no failover can lose a lock")
-	case acks != nil && *acks == 0:
-		return warn(fmt.Sprintf("%d, but with replica_acks=0 a failover can lose a lock", n), "drop replica_acks from the URL")
-	case n == 1 && acks == nil:
-		return warn("1: while it is disconnected locking goes on, and a failover then can lose a lock",
-			"add a second replica, or set ?replica_acks=1 to stop locking without it")
-	}
-	return fine(fmt.Sprintf("%d connected", n))
-}
-
-func (p *primary) eviction() Finding {
-	switch policy := p.info["maxmemory_policy"]; {
-	case p.info["maxmemory"] == "0":
-		return fine("no memory limit")
-	case policy == "noeviction":
-		return fine(policy)
-	default:
-		f := warn(fmt.Sprintf("%s can evict a held lock at %s", cmp.Or(policy, "an unknown policy"), p.info["maxmemory_human"]),
-			"CONFIG SET maxmemory-policy noeviction, or give locks a server of their own; ?allow_eviction=true accepts the risk")
-		if !p.endpoint.AllowEviction {
-			f.Level = Fail // the library refuses this server
-		}
-		return f
-	}
-}
-
-func (p *primary) persistence() Finding {
-	if p.info["aof_enabled"] == "1" {
-		return fine("append-only file")
-	}
-	return warn("no append-only file: a restart ends every lease, and --once forgets its runs",
-		"CONFIG SET appendonly yes, if work must survive a restart of Redis")
-}
-
-// rights tries what the trial lock does not need, and what fails quietly.
-func (p *primary) rights(ctx context.Context) Finding {
-	const channel = "holdfast:doctor"
-	subscription := p.rdb.Subscribe(ctx, channel)
-	defer subscription.Close()
-	_, subscribeErr := subscription.ReceiveTimeout(ctx, p.rdb.Options().ReadTimeout)
-
-	var nodesErr error
-	if p.inCluster {
-		nodesErr = p.rdb.ClusterNodes(ctx).Err()
-	}
-
-	var denied []string
-	for _, probe := range []struct {
-		right string
-		err   error
-	}{
-		{"EVAL (for every lock)", p.rdb.Eval(ctx, "return 1", nil).Err()},
-		{"SUBSCRIBE (so waiters poll)", subscribeErr},
-		{"PUBLISH (so waiters poll)", p.rdb.Publish(ctx, channel, "").Err()},
-		{"WAIT (for replicas)", p.rdb.Wait(ctx, 0, time.Millisecond).Err()},
-		{"CLUSTER NODES (for a primary with no replica online)", nodesErr},
-		{"SCAN (for list)", p.rdb.Scan(ctx, 0, channel, 1).Err()},
-		{"UNWATCH (for Commit)", p.rdb.Do(ctx, "unwatch").Err()},
-	} {
-		if isDenied(probe.err) {
-			denied = append(denied, probe.right)
+		for _, slots := range slices.Backward(node.Slots) {
+			for n := range slots[1] - slots[0] + 1 {
+				if !slices.Contains(node.Leaving, slots[1]-n) {
+					return script.SlotCounter(p.endpoint.Prefix, slots[1]-n)
+				}
+			}
 		}
 	}
-	if len(denied) > 0 {
-		return warn("denied: "+strings.Join(denied, ", "), fixACL)
-	}
-	return fine("scripts, channels, WAIT and SCAN are allowed")
+	return script.Counter(p.endpoint.Prefix)
 }
 
-func (p *primary) clock(ctx context.Context) Finding {
-	sent := time.Now()
-	theirs, err := p.rdb.Time(ctx).Result()
-	if err != nil {
-		return warn("TIME failed: "+err.Error(), fixACL)
+// setting returns a setting's value, or "" if the server refuses CONFIG or hides that setting.
+func (p *primary) setting(ctx context.Context, name string) string {
+	return p.do(ctx, "config", "get", name).Fields()[name]
+}
+
+// change returns the way to change a setting on this server.
+func (p *primary) change(ctx context.Context, name, value string) string {
+	if p.setting(ctx, name) == "" {
+		return fmt.Sprintf("set %s to %s in the server's configuration file, or in the service's console", name, value)
 	}
-	uncertainty := time.Since(sent) / 2
-	offset := theirs.Sub(sent.Add(uncertainty))
-	detail := fmt.Sprintf("%v from this host's", offset.Round(time.Millisecond))
-	if offset.Abs() > maxClockOffset+uncertainty {
-		return warn(detail, "run NTP on both, and let it slew: a step of the server's clock can end leases early")
+	return fmt.Sprintf("CONFIG SET %s %s", name, value)
+}
+
+// refused returns the finding for a command that failed: a warning if an ACL rule would allow it, and
+// otherwise a note, since the server does not have it.
+func (p *primary) refused(err error, detail, rules string) Finding {
+	if isDenied(err) {
+		return warn(detail, "ACL SETUSER "+word(p.user)+" "+rules)
 	}
-	return fine(detail)
+	return note(detail)
+}
+
+var plainWord = regexp.MustCompile(`^[\w.:@-]+$`)
+
+// word makes a text one argument at the prompt of redis-cli.
+func word(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return strconv.Quote(text)
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func roughly(d time.Duration) time.Duration {
+	if d.Abs() > time.Minute {
+		return d.Round(time.Second)
+	}
+	return d.Round(100 * time.Millisecond)
 }

@@ -1,0 +1,52 @@
+package doctor
+
+import (
+	"slices"
+
+	"github.com/holdfast/holdfast/internal/safety"
+)
+
+// assumed has the assumptions of docs/guarantees.md, each with the deployments to which it applies.
+var assumed = []struct {
+	text    string
+	applies func(*primary) bool
+}{
+	{"no process is paused between its check and its write, no clock jumps, and nobody deletes a lock", func(*primary) bool { return true }},
+	{"tokens, runs and commits are as durable as the primary's data", func(p *primary) bool { return !p.waitsForReplicas() }},
+	{
+		"while a replica is missing, tokens, runs and commits are as durable as the primary's data; ?replica_acks=1 stops locking instead",
+		func(p *primary) bool { return p.waitsForReplicas() && p.endpoint.ReplicaAcks == nil },
+	},
+	{
+		"the address does not lead to two primaries for over " + safety.WitnessLag.String() + ", nor move to an unrelated server that has long been up",
+		(*primary).reliesOnAddress,
+	},
+	{"a change of the eviction policy is noticed within a second", func(p *primary) bool { return p.term.Eviction != safety.EvictsUnknown }},
+	{
+		"its scripts do not outlive a restart or a failover that loses data",
+		func(p *primary) bool { return p.term.RunID == "" && p.term.Started == 0 && p.term.Fingerprint == "" },
+	},
+	{"the service stops a primary before it promotes a replica", (*primary).blindToReplicas},
+	{"no shard loses data unless the one with the term's record does", func(p *primary) bool { return p.sharded }},
+	{"its eviction policy is not an allkeys one", func(p *primary) bool { return p.slotted() && p.term.Eviction == safety.EvictsUnknown }},
+}
+
+// assumptions returns those on which exclusion rests on any of the primaries.
+func assumptions(primaries []*primary) (findings []Finding) {
+	for _, a := range assumed {
+		if slices.ContainsFunc(primaries, func(p *primary) bool { return p.term != nil && a.applies(p) }) {
+			findings = append(findings, note(a.text).of("", "assumption"))
+		}
+	}
+	return findings
+}
+
+func (p *primary) waitsForReplicas() bool {
+	acks := p.endpoint.ReplicaAcks
+	return p.term.Replicas.Count > 0 && p.waitErr == nil && (acks == nil || *acks > 0)
+}
+
+func (p *primary) reliesOnAddress() bool {
+	s := &p.sentinels
+	return len(p.cluster) <= 1 && !p.endpoint.Sentinel() && (s.count == 0 || s.countErr != nil || s.answered == 0 && s.listenErr != nil)
+}
