@@ -59,7 +59,7 @@ func (p *primary) replicas() Finding {
 	case present == 0 && len(p.term.Replicas.Addresses) == 0 && p.sentinels.count > 0, known == 0 && p.cluster != nil:
 		return warn("none connected, so nothing can take over from this primary", "add a replica")
 	case known == 0:
-		return fine("none, so there can be no failover")
+		return fine("none known")
 	case present < known:
 		return warn(fmt.Sprintf("%d of %d known acknowledge writes%s: locking goes on while witnesses confirm the primary, with more renewals",
 			present, known, p.missing()), "bring back what is missing or, "+fixForget)
