@@ -74,12 +74,13 @@ func (d diagnosis) omits(check, text string) diagnosis {
 // paste sends servers the command in a check's fix, which begins with the given words.
 func (d diagnosis) paste(check, start string, servers ...*redistest.Server) {
 	d.Helper()
-	f, found := d.find(check, start)
+	f, _ := d.find(check, start)
+	_, rest, found := strings.Cut(f.Fix, start)
 	if !found {
 		d.Fatalf("%s has no fix with %q: %+v", check, start, d.Findings)
 	}
 	var command []any
-	for word := range strings.FieldsSeq(f.Fix[strings.Index(f.Fix, start):]) {
+	for word := range strings.FieldsSeq(start + rest) {
 		command = append(command, word)
 	}
 	for _, server := range servers {
