@@ -123,6 +123,8 @@ func TestDoctorExplainsReplicas(t *testing.T) {
 	h.via(h.redis.URL()+"?replica_acks=1").diagnose(0).omits("assumption", "while a replica is missing")
 	h.via(h.redis.URL()+"?replica_acks=0").diagnose(0, "replicas")
 	h.via(replica.URL()).diagnose(exitUnavailable, "topology", "locking").says("topology", "use its primary")
+	h.redis.Do("acl", "setuser", "app", "on", ">hunter2", "~*", "allchannels", "+@all", "-pubsub")
+	h.via("redis://app:hunter2@"+h.redis.Addr()).diagnose(0, "witnesses").says("witnesses", "cannot find them", "+pubsub|numsub")
 
 	replica.Kill()
 	h.await("the replica to be missed", func() bool { return h.redis.Info("connected_slaves") == "0" })

@@ -48,5 +48,5 @@ func (p *primary) waitsForReplicas() bool {
 
 func (p *primary) reliesOnAddress() bool {
 	s := &p.sentinels
-	return len(p.cluster) <= 1 && !p.endpoint.Sentinel() && (s.count == 0 || s.countErr != nil || s.answered == 0 && s.listenErr != nil)
+	return len(p.cluster) <= 1 && !p.endpoint.Sentinel() && (s.count == 0 || s.answered == 0 && s.listenErr != nil)
 }

@@ -37,8 +37,8 @@ func (p *primary) findSentinels(ctx context.Context) (s sentinels) {
 		s.count = int(numsub.Fields().Int(conn.HelloChannel))
 	}
 	named := p.endpoint.Sentinels()
-	if s.count == 0 && named == nil && (!isDenied(s.countErr) || p.present() == 0) {
-		return s
+	if s.count == 0 && named == nil {
+		return s // A client would take a listener for a sentinel.
 	}
 
 	var announced []safety.Opinion

@@ -29,8 +29,8 @@ func (p *primary) witnesses(ctx context.Context) Finding {
 		return p.otherPrimaries(ctx)
 	case p.sentinels.count > 0:
 		return p.sentinelsAsWitnesses()
-	case isDenied(p.sentinels.countErr) && p.sentinels.listenErr != nil:
-		return p.refused(p.sentinels.countErr, "new connections to the address; if it has sentinels, this user can neither count nor hear them", sentinelRules)
+	case isDenied(p.sentinels.countErr):
+		return p.refused(p.sentinels.countErr, "new connections to the address; if it has sentinels, this user cannot find them", sentinelRules)
 	}
 	return p.address(ctx)
 }
@@ -45,8 +45,6 @@ func (p *primary) sentinelsAsWitnesses() Finding {
 	}
 	detail += fmt.Sprintf(": %d can be asked and %d heard", s.answered, s.heard)
 	switch majority := s.count/2 + 1; {
-	case isDenied(s.countErr) && !p.endpoint.Sentinel():
-		return p.refused(s.countErr, detail+", but this user cannot count them, so holdfast relies on the address alone", sentinelRules)
 	case s.answered >= majority && s.listenErr != nil:
 		return p.refused(s.listenErr, detail+"; their channel is forbidden, so they count only while this host can reach them", sentinelRules)
 	case s.answered >= majority:
