@@ -44,6 +44,7 @@ type Store struct {
 
 	slotted      atomic.Bool  // the keys of a script must share a slot
 	mapTime      atomic.Int64 // how long the router took to get its map; 0 until it has
+	remapped     atomic.Int64 // when it was last asked for a new one, in time since created
 	heard        atomic.Int64 // when a server last answered, in time since created; 0 if none has
 	highestFence atomic.Int64
 	created      time.Time
@@ -203,7 +204,7 @@ func (s *Store) Go(chore func(ctx context.Context)) {
 func (s *Store) AwaitStragglers(ctx context.Context) {
 	straggling := func(n *node) bool { return n.stragglers.Load() > 0 }
 	for end := time.Now().Add(5 * time.Second); time.Now().Before(end) && slices.ContainsFunc(s.knownNodes(), straggling); {
-		if !fault.Sleep(ctx, 50*time.Millisecond) || s.draining.Load() {
+		if !fault.Sleep(ctx, 50*time.Millisecond) || s.Draining() {
 			return
 		}
 	}
@@ -211,6 +212,9 @@ func (s *Store) AwaitStragglers(ctx context.Context) {
 
 // Drain refuses all further requests for grants, and stops waiting for a silent server.
 func (s *Store) Drain() { s.draining.Store(true) }
+
+// Draining reports whether Drain has been called.
+func (s *Store) Draining() bool { return s.draining.Load() }
 
 // Close follows Drain. It lets chores finish until ctx ends, and then refuses all operations. It
 // does not wait for a silent server of a quorum.
