@@ -89,7 +89,7 @@ func (h *holding) end(cause error) []*Lease {
 func (h *holding) Lost(cause error) {
 	leases := h.end(cause)
 	if !slices.ContainsFunc(leases, func(l *Lease) bool { return l.scoped }) {
-		h.retire() // Users need not release a lost lease, so Close must not wait for that.
+		h.retire() // The user may never release a lost lease, so Close must not wait for that.
 	}
 	if len(h.lock.config.observers) > 0 || h.lock.config.logger.Enabled(context.Background(), slog.LevelWarn) {
 		go h.tell(leases, cause) // A slow logger must not delay the end of the next lease.

@@ -15,7 +15,8 @@ type grant = lease.Grant
 // A server that keeps evicting the record of its term starts one grace after another.
 const maxGraces = 3
 
-// await calls get within a wait. Waiting for the end of a grace is bounded by ctx alone.
+// await calls get, with wait as its timeout if that is positive. If get meets a grace, await sleeps until
+// that ends and calls get again. The sleep does not count against wait.
 func (c *Client) await(ctx context.Context, wait time.Duration, get func(context.Context) (grant, error)) (grant, error) {
 	var backoff fault.Backoff
 	var inGrace time.Duration

@@ -42,7 +42,7 @@ type flightState struct {
 	proving, granting bool // some call needs a proof; some is likely to be granted
 	refused           []entry
 	heading           any
-	check             *batch // only checks the term; nil if the last of the other batches does that
+	check             *batch // only checks the term, if a proof needs that and the last other batch does not
 	wait              conn.Command
 	tracking          conn.Command
 }

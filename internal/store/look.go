@@ -199,8 +199,8 @@ func (n *node) firstPlan(ctx context.Context, via *conn.Server) (plan, error) {
 	switch {
 	case conn.IsForbidden(err):
 		return p, fault.Errorf(fault.ErrUnsafeServer, "a node's slots and replicas cannot be checked (%w): allow CLUSTER NODES (ACL: +cluster|nodes)", err)
-	case conn.IsReply(err) && strings.Contains(strings.ToLower(err.Error()), "cluster"): // Not a Cluster: the router follows Sentinel, or the user's own map.
-		return p, nil
+	case conn.IsReply(err) && strings.Contains(strings.ToLower(err.Error()), "cluster"):
+		return p, nil // Not a Cluster: the router follows Sentinel, or the user's own map.
 	case err != nil:
 		return p, err
 	}

@@ -89,8 +89,7 @@ func (n *node) vetUnless(done func() *view, change amendment) (*view, error) {
 }
 
 // timeout bounds a round trip that is not a flight, and so is not resent if it stalls.
-// First contact is left to go-redis's timeouts,
-// since it may have sentinels to go through.
+// First contact is left to go-redis's timeouts, since it may have sentinels to go through.
 func (n *node) timeout() time.Duration {
 	switch {
 	case n.last.Load() != nil:
