@@ -180,7 +180,7 @@ func TestDoctorSaysWhatIsWeakerOnAService(t *testing.T) {
 	i := slices.IndexFunc(redistest.Profiles, func(p redistest.Profile) bool { return p.Name == "redis-cloud" })
 	h.via(redistest.StartService(t, redistest.Profiles[i]).URL()).diagnose(0, "persistence").
 		says("topology", "several shards behind one address").says("info", "no run_id").says("eviction", "pinned").
-		says("commands", "no WAIT", "no client tracking").says("assumption", "no shard loses data", "scripts do not outlive", "not an allkeys one")
+		says("commands", "no WAIT", "no client tracking").says("assumption", "a shard that loses data", "scripts do not outlive", "not an allkeys one")
 }
 
 func TestDoctorExplainsAWrongScheme(t *testing.T) {

@@ -75,9 +75,9 @@ func (s *Server) DropIdle(ctx context.Context) {
 	}
 }
 
-// Subscribe opens a subscription to a channel.
-func (s *Server) Subscribe(ctx context.Context, channel string) *Subscription {
-	return newSubscription(ctx, s.rdb.Subscribe(ctx, channel))
+// Subscribe opens a subscription to some channels, all in one command.
+func (s *Server) Subscribe(ctx context.Context, channels ...string) *Subscription {
+	return newSubscription(ctx, s.rdb.Subscribe(ctx, channels...))
 }
 
 // A Session is one connection, and so one process.

@@ -11,7 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// A Subscription is one connection that listens on one channel. Its first error is final, so that
+// A Subscription is one connection that listens for messages. Its first error is final, so that
 // no gap in its messages goes unnoticed.
 type Subscription struct {
 	sub  *redis.PubSub

@@ -50,9 +50,12 @@ func NewValidity(start time.Time, lifetime time.Duration, proof time.Time) Valid
 	return Validity{Expiry: safeUntil(start, lifetime), Horizon: safeUntil(proof, Grace)}
 }
 
+// A lease's slack is a 25th of its lifetime, up to a limit.
+const slackShare, maxSlack = 25, 100 * time.Millisecond
+
 // safeUntil leaves a margin for clocks that drift by 1%, and for a timer that fires late.
 func safeUntil(start time.Time, lifetime time.Duration) time.Time {
-	margin := lifetime/100 + min(lifetime/25, 100*time.Millisecond) + 2*time.Millisecond
+	margin := lifetime/100 + min(lifetime/slackShare, maxSlack) + 2*time.Millisecond
 	return start.Add(lifetime - margin)
 }
 

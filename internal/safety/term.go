@@ -107,7 +107,7 @@ func (t *Term) Absorb(f *Facts) {
 		t.Witnessed = 0
 	}
 	t.RunID, t.Eviction = cmp.Or(t.RunID, f.RunID), cmp.Or(t.Eviction, f.Eviction)
-	if t.Sentinels.Count == 0 { // Later counts include the clients that are listening for them.
+	if t.Sentinels.Count == 0 { // After that, the sentinels themselves say how many they are.
 		t.Sentinels.Count = f.MinSentinels
 	}
 	least := f.MinReplicas
@@ -137,7 +137,13 @@ func (t *Term) Confirm(proof Time) {
 // term, so that every client has to look again. If the failover is aborted, a later proof confirms
 // that term.
 func (t *Term) Depose(id string, now Time) {
-	t.ID, t.Began, t.Deposed, t.Unproven = id, now, now, true
+	t.Restart(id, now)
+	t.Deposed, t.Unproven = now, true
+}
+
+// Restart starts a new term in the same reign, for a server that may have lost some of its locks.
+func (t *Term) Restart(id string, now Time) {
+	t.ID, t.Began = id, now
 	t.Witnessed, t.Predecessor, t.Replicas.Excused = 0, Predecessor{}, 0
 }
 
@@ -165,8 +171,17 @@ func (t *Term) HandOver(replica *Facts, now Time) bool {
 	if old.RunID == "" || replica.RunID != old.RunID || replica.History != t.History || replica.Promotion != t.Promotion {
 		return false
 	}
-	age := max(replica.Now.Sub(old.Began), 0)
-	t.Began, t.Unproven, t.Predecessor = now.Add(-age), false, Predecessor{}
+	// If this server's clock is ahead, locks lapse early here. A lease's margin covers that, unless the
+	// lease is short, and then it is soon over.
+	ahead := now.Sub(replica.Now)
+	if ahead > maxSlack {
+		return false
+	}
+	began := now.Add(-max(replica.Now.Sub(old.Began), 0))
+	if ahead > 0 {
+		began = max(began, t.Began.Add(ahead*slackShare-Grace))
+	}
+	t.Began, t.Unproven, t.Predecessor = began, false, Predecessor{}
 	return true
 }
 

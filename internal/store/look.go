@@ -68,7 +68,7 @@ func (n *node) queueLook(pipe *conn.Pipeline, p plan) *look {
 		l.info = append(l.info, pipe.Add("info", section))
 	}
 	if p.noSentinels && p.shard == nil && !n.cannotCountSentinels.Load() {
-		l.sentinels = pipe.Add("pubsub", "numsub", conn.HelloChannel)
+		l.sentinels = pipe.Add("pubsub", "numsub", conn.HelloChannel, listenersChannel)
 	}
 	if !n.store.Routed() && n.last.Load() == nil && p.write == nil {
 		l.crossSlot = pipe.Add(script.CrossSlot(n.store.config.Prefix)...)
@@ -171,7 +171,8 @@ func (n *node) checkRole(mode, role string) error {
 func (n *node) countSentinels(numsub conn.Command) (count int) {
 	if numsub.Sent() {
 		n.cannotCountSentinels.Store(numsub.Err() != nil)
-		count = int(numsub.Fields().Int(conn.HelloChannel))
+		subscribers := numsub.Fields()
+		count = int(max(subscribers.Int(conn.HelloChannel)-subscribers.Int(listenersChannel), 0))
 	}
 	if n.server.FollowsSentinel() {
 		return max(count, 1)

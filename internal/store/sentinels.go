@@ -12,6 +12,9 @@ import (
 	"github.com/holdfast/holdfast/internal/safety"
 )
 
+// A client that listens for sentinels joins this channel too, so that it is not counted as one.
+const listenersChannel = "holdfast:listeners"
+
 // sentinels are a node's connections to those that watch its server.
 type sentinels struct {
 	mu     sync.Mutex
@@ -100,7 +103,7 @@ func (n *node) listen(enough func([]safety.Opinion) bool) (opinions []safety.Opi
 	}
 	bySentinel := map[string]announcement{}
 	pinged, answered, owed := time.Now(), time.Time{}, true
-	sub := n.server.Subscribe(ctx, conn.HelloChannel)
+	sub := n.server.Subscribe(ctx, conn.HelloChannel, listenersChannel)
 	defer sub.Close()
 	for !enough(opinions) && err == nil {
 		var event conn.Event

@@ -64,6 +64,9 @@ func (n *node) vetUnless(done func() *view, change amendment) (*view, error) {
 		return nil, n.vetErr
 	}
 
+	if n.store.hidesShards() && n.unloaded.Load() {
+		change = afterLossOfAShard(change)
+	}
 	s, err := n.settleTerm(change)
 	if conn.IsBroken(err) && n.last.Load() != nil { // The connection may have been idle through a restart.
 		s, err = n.settleTerm(change)
@@ -85,6 +88,23 @@ func (n *node) vetUnless(done func() *view, change amendment) (*view, error) {
 	n.view.Store(nil)
 	n.vetFailed, n.vetErr = time.Now(), n.classify(err)
 	return nil, n.vetErr
+}
+
+// hidesShards reports whether one address leads to several primaries. Only one of them has the term.
+func (s *Store) hidesShards() bool { return !s.Routed() && s.slotted.Load() }
+
+// afterLossOfAShard starts a new term before a change. Every shard got the program, so one that lacks
+// it has restarted or been replaced.
+func afterLossOfAShard(change amendment) amendment {
+	id := newTermID()
+	return func(t *safety.Term, s *sighting) {
+		if t.ID != id {
+			t.Restart(id, s.facts.Now)
+		}
+		if change != nil {
+			change(t, s)
+		}
+	}
 }
 
 // timeout bounds a round trip that nothing overtakes. First contact is left to go-redis's timeouts,
@@ -258,7 +278,11 @@ func (n *node) load(s *sighting) error {
 		}
 		pipe := session.Pipeline(n.store.ctx)
 		pipe.Add(script.Landmark(s.Term.Seal).Load(s.counter)...)
-		loaded := pipe.Add(script.Operations(s.Term.Seal, s.Term.Pinned).Load(s.counter)...)
+		program := script.Operations(s.Term.Seal, s.Term.Pinned)
+		if n.store.hidesShards() {
+			pipe.Add(program.LoadEverywhere()...) // A proxy that refuses it shares scripts by itself.
+		}
+		loaded := pipe.Add(program.Load(s.counter)...)
 		return errors.Join(pipe.Send(), loaded.Err())
 	}
 	session, err := n.server.NewSession(n.timeout())

@@ -52,7 +52,7 @@ func (n *node) publish(s *sighting) *view {
 	v.spreads = s.shard != nil && s.info.IsStock() && !v.term.Pinned
 	if n.store.slotted.Load() && s.facts.Eviction == safety.EvictsAnything && s.info.Int("evicted_keys") > 0 && !config.AllowEviction {
 		v.unfit = fault.Errorf(fault.ErrUnsafeServer, "this Cluster is evicting under %s, which can take a lock and its pin unnoticed: "+
-			"choose a volatile policy or noeviction, and run CONFIG RESETSTAT, or accept the risk with AllowEviction() (URL: allow_eviction=true)",
+			"choose a volatile policy or noeviction, or accept the risk with AllowEviction() (URL: allow_eviction=true)",
 			s.info.Fields["maxmemory_policy"])
 	}
 

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/holdfast/holdfast/internal/redistest"
+	"github.com/holdfast/holdfast/internal/script"
 )
 
 // withoutInfo gives a server the usual application user, who may not run INFO.
@@ -56,6 +57,15 @@ func TestExclusionOnServices(t *testing.T) {
 			tests[profile.Name+"/"+name] = func(w *world) {
 				service := redistest.StartService(w, profile)
 				w.excludesThrough("", service.Addr(), func() { loss.before(service.Server) }, func() { loss.strike(service.Server) })
+			}
+		}
+		if profile.OneSlot { // The lock's shard restarts, and the shard that has the term does not.
+			tests[profile.Name+"/one-shard"] = func(w *world) {
+				service := redistest.StartService(w, profile)
+				w.excludesThrough("", service.Addr(), func() {}, func() {
+					service.Server.Do("script", "flush")
+					service.Server.Do("del", "stock", script.SlotCounter("", script.NewKey("", "stock").Slot))
+				})
 			}
 		}
 	}

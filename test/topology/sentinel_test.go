@@ -1,6 +1,7 @@
 package topology_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -97,4 +98,25 @@ func TestSentinelMisconfigurationsAreRefused(t *testing.T) {
 	for _, rdb := range []*redis.Client{replicaOnly, sentinel.Sentinels[0].Client()} {
 		wantError(t, unchecked(t, rdb).Check(patiently(t)), holdfast.ErrUnsafeServer)
 	}
+}
+
+// While sentinels are missing, clients listen for them on the channel by which sentinels are counted.
+func TestClientsAreNotTakenForSentinelsThatHaveBeenWrittenOff(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	listeners := func() bool { return len(server.Do("pubsub", "channels", "__sentinel__:hello").([]any)) > 0 }
+	sentinel := redistest.StartLoneSentinel(t, server.Addr())
+	redistest.Eventually(t, patience, "the sentinel to subscribe", listeners)
+	connect(t, server.Client())
+	sentinel.Kill()
+
+	c := holdfast.New(server.Client(), holdfast.WithRestartGrace(0))
+	defer c.Close()
+	redistest.Eventually(t, patience, "a client to listen for the sentinel", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), moment)
+		defer cancel()
+		return c.Check(ctx) != nil && listeners()
+	})
+	check(t, c.ForgetReplicas(t.Context()))
+	cycle(t, connect(t, server.Client()).Mutex("job"))
 }

@@ -27,7 +27,7 @@ var assumed = []struct {
 		func(p *primary) bool { return p.term.RunID == "" && p.term.Started == 0 && p.term.Fingerprint == "" },
 	},
 	{"the service stops a primary before it promotes a replica", (*primary).blindToReplicas},
-	{"no shard loses data unless the one with the term's record does", func(p *primary) bool { return p.sharded }},
+	{"a shard that loses data loses its scripts too, and the service says so", func(p *primary) bool { return p.sharded }},
 	{"its eviction policy is not an allkeys one", func(p *primary) bool { return p.slotted() && p.term.Eviction == safety.EvictsUnknown }},
 }
 
