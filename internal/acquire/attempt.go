@@ -157,8 +157,7 @@ func (a *attempt) Watch(changed func()) (stop func()) {
 
 func (a *attempt) Renew(r lease.Renewal, done func(error)) {
 	op := script.Renew(a.req.Keys, a.req.Terms.Kind, a.holder, r.TTL)
-	if a.req.Terms.Kind == script.Mutex && !a.Validity().Expiry.After(time.Now()) {
-		// It was adopted, so the server may not have its fence.
+	if a.req.Terms.Kind == script.Mutex && !a.Validity().Expiry.After(time.Now()) { // It has yet to record its fence.
 		op = script.Raise(a.req.Keys, a.holder, r.TTL)
 	}
 	op.Grants, op.Lasting = r.Resumes, r.Caller != nil && safety.Lasting(r.TTL)

@@ -81,7 +81,7 @@ type Hold struct {
 	backoff   fault.Backoff
 	renewAt   moment
 	checkedAt moment
-	renewing  bool // a renewal is in flight, or waits for the end of an outage
+	asking    bool // a renewal is in flight, or waits for the end of an outage
 	changed   bool // the lock may have changed since the last renewal was sent
 	unwatch   func()
 	alarms    [2]alarm

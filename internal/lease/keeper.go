@@ -114,7 +114,7 @@ func (h *Hold) renew() {
 	var r Renewal
 	due, start := false, false
 	_ = h.update(func(now moment) {
-		if h.renewing {
+		if h.asking {
 			return
 		}
 		if now-h.began >= watchAfter && h.mayWatch() {
@@ -125,9 +125,8 @@ func (h *Hold) renew() {
 		if due && !h.policy.Fixed {
 			r.TTL = h.policy.TTL
 		}
-		start = due || h.changed
-		if start {
-			h.renewing, h.changed, h.checkedAt = true, false, now
+		if start = due || h.changed; start {
+			h.asking, h.changed, h.checkedAt = true, false, now
 		} else {
 			h.setAlarm(now)
 		}
@@ -156,7 +155,7 @@ func (h *Hold) renewed(due bool, err error) {
 			minInterval := h.policy.span() / 10 // Without it, a deadline that stays near would cause a busy loop.
 			h.planRenewal(now, validity, minInterval)
 		}
-		h.renewing = false
+		h.asking = false
 		h.setAlarm(now)
 	})
 }
@@ -164,7 +163,7 @@ func (h *Hold) renewed(due bool, err error) {
 func (h *Hold) noteChange() {
 	_ = h.update(func(now moment) {
 		h.changed = true
-		if !h.renewing {
+		if !h.asking {
 			h.setAlarm(now)
 		}
 	})
@@ -186,7 +185,7 @@ func (k *Keeper) park(h *Hold, end fault.Waiter) {
 		k.mu.Unlock()
 		for _, h := range holds {
 			_ = h.update(func(now moment) {
-				h.renewing = false
+				h.asking = false
 				h.setAlarm(now)
 			})
 		}
