@@ -25,7 +25,7 @@ func (r *Replicas) add(addresses []string, least int) {
 		}
 	}
 	r.Count = max(r.Count, len(r.Addresses), len(addresses), least)
-	if surplus := len(r.Addresses) - max(maxAddresses, len(addresses)); surplus > 0 {
+	for len(r.Addresses) > max(maxAddresses, len(addresses)) {
 		gone := slices.IndexFunc(r.Addresses, func(a string) bool { return !slices.Contains(addresses, a) })
 		r.Addresses = slices.Delete(slices.Clone(r.Addresses), gone, gone+1)
 	}

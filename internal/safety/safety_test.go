@@ -1,6 +1,8 @@
 package safety
 
 import (
+	"slices"
+	"strconv"
 	"testing"
 	"time"
 )
@@ -17,6 +19,19 @@ func TestTheDurationsFitTogether(t *testing.T) {
 	} {
 		if !holds {
 			t.Errorf("it is not so that %s", why)
+		}
+	}
+}
+
+func TestReplicasThatKeepMovingAreMissedInBoundedSpace(t *testing.T) {
+	var r Replicas
+	for round := range 10 {
+		present := []string{"a" + strconv.Itoa(round), "b" + strconv.Itoa(round), "c" + strconv.Itoa(round)}
+		r.add(present, 0)
+		before := r
+		r.add(present, 0)
+		if len(r.Addresses) > maxAddresses || !slices.Equal(r.Addresses, before.Addresses) || r.Count != before.Count || r.Count < min(3*round+3, maxAddresses+1) {
+			t.Fatalf("round %d gave %v, and then %v", round, before, r)
 		}
 	}
 }

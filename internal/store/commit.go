@@ -123,7 +123,9 @@ func (c *commit) isHeld(ctx context.Context, n *node, v *view, w conn.Watch) (bo
 	}
 	switch answer := b.Answer(0); {
 	case conn.IsNoScript(err), conn.IsDemoted(err), err == nil && b.Stale():
-		n.unloaded.Store(conn.IsNoScript(err))
+		if conn.IsNoScript(err) {
+			n.unloaded.Store(true)
+		}
 		n.distrust(v)
 		w.Discard(ctx)
 		return false, errWrongConnection

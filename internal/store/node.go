@@ -59,7 +59,7 @@ func (n *node) submit(e entry, mayBlock bool) {
 		}
 	}
 	v := n.view.Load()
-	mayBlock = mayBlock && v != nil && n.isQuickFor(e.ctx) && !(e.op.NeedsProof() && v.term.Replicas.Count > 0)
+	mayBlock = mayBlock && v != nil && n.isQuickFor(e.ctx) && (!e.op.NeedsProof() || v.term.Replicas.Count == 0)
 	n.mu.Lock()
 	if !mayBlock || len(n.pending) > 0 || n.busy >= n.callerLanes() {
 		n.pending = append(n.pending, e)
@@ -130,7 +130,8 @@ func (n *node) send() {
 		shared := len(f.entries) > 1
 		f.flyInBackground()
 		stalled := n.land(f)
-		if f.deliver(); stalled {
+		f.deliver()
+		if stalled {
 			n.stragglers.Add(-1)
 			return
 		}
@@ -144,7 +145,8 @@ func (n *node) send() {
 func (n *node) depart(f *flight) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.active = true; n.watchdog == nil {
+	n.active = true
+	if n.watchdog == nil {
 		n.watchdog = time.AfterFunc(minPatience/3, n.watch)
 	}
 	taken, now := 0, time.Now()
@@ -156,7 +158,8 @@ func (n *node) depart(f *flight) bool {
 			f.entries, size = append(f.entries, e), size+len(e.op.Keys())
 		}
 	}
-	if clear(n.pending[:taken]); taken == len(n.pending) && taken <= maxFlight {
+	clear(n.pending[:taken])
+	if taken == len(n.pending) && taken <= maxFlight {
 		n.pending = n.pending[:0]
 	} else {
 		n.pending = n.pending[taken:]
@@ -177,7 +180,8 @@ func (n *node) land(f *flight) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	i := slices.Index(n.flights, f)
-	if f.stalled = i < 0; !f.stalled {
+	f.stalled = i < 0
+	if !f.stalled {
 		n.flights = slices.Delete(n.flights, i, i+1)
 	}
 	return f.stalled
@@ -210,7 +214,8 @@ func (n *node) watch() {
 	for ; !n.active && n.resting > 0; n.resting-- {
 		n.wake <- false
 	}
-	if n.active = false; len(n.flights) > 0 || n.resting > 0 {
+	n.active = false
+	if len(n.flights) > 0 || n.resting > 0 {
 		n.watchdog.Reset(minPatience / 3)
 	} else {
 		n.watchdog = nil
