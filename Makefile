@@ -44,7 +44,7 @@ test/neighbours/node_modules: test/neighbours/package.json
 	cd test/neighbours && npm install --no-package-lock --ignore-scripts --no-audit --no-fund
 	touch $@
 
-CHAOS ?= -chaos.faults 1000 -chaos.acquisitions 1000000 -chaos.think 500us -chaos.seed $(shell date +%s)
+CHAOS ?= -chaos.faults 2000 -chaos.think 30ms -chaos.seed $(shell date +%s)
 chaos: ## Run the fault harness for long; CHAOS holds its flags
 	$(WITH_SERVER) go test ./test/chaos -v -count 1 -run TestChaos -timeout 0 $(CHAOS)
 

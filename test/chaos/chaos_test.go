@@ -1,12 +1,12 @@
 // Package chaos_test is the fault harness. On each topology many clients work
 // on a few names, with every kind of lock, while a seeded nemesis breaks servers
-// and links. After each round of faults, locking must resume, and Porcupine
-// must find the round's history legal for a fenced lease.
+// and links. After each round of faults, locking must resume, Porcupine must
+// find the round's history legal for a fenced lease, and what was committed or
+// recorded must have lasted.
 //
 // A plain go test is a short run. For a long one, with progress:
 //
-//	go test ./test/chaos -v -run TestChaos -timeout 0 \
-//		-chaos.faults 1000 -chaos.acquisitions 1000000 -chaos.think 500us
+//	go test ./test/chaos -v -run TestChaos -timeout 0 -chaos.faults 2000 -chaos.think 30ms
 //
 // A seed repeats the faults, though not the timing of the clients.
 package chaos_test
@@ -15,7 +15,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"strings"
+	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -27,21 +27,22 @@ import (
 )
 
 var (
-	duration        = flag.Duration("chaos.duration", 25*time.Second, "go on starting rounds for at least this long")
+	duration        = flag.Duration("chaos.duration", 15*time.Second, "go on starting rounds for at least this long")
 	minFaults       = flag.Int64("chaos.faults", 0, "and until there have been this many faults in all")
 	minAcquisitions = flag.Int64("chaos.acquisitions", 0, "and this many acquisitions")
 	seed            = flag.Uint64("chaos.seed", 1, "seed of the nemesis")
-	think           = flag.Duration("chaos.think", 20*time.Millisecond, "mean pause between a worker's acquisitions")
+	only            = flag.String("chaos.only", "", "inject only the server faults whose names contain this")
+	think           = flag.Duration("chaos.think", 150*time.Millisecond, "mean pause between a worker's calls")
 	pictureDir      = flag.String("chaos.pictures", os.TempDir(), "directory for pictures of illegal histories")
 )
 
 // patience is how long locking may take to resume once the faults have ended.
-const patience = 30 * time.Second
+const patience = 40 * time.Second
 
 func TestMain(m *testing.M) {
 	logging.Disable()
 	// The topologies run side by side, however few cores there are.
-	if err := flag.Set("test.parallel", "4"); err != nil {
+	if err := flag.Set("test.parallel", strconv.Itoa(len(topologies))); err != nil {
 		panic(err)
 	}
 	goleak.VerifyTestMain(m)
@@ -72,42 +73,46 @@ func TestChaos(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			var here tally
+			history := newHistory()
 			defer func() {
-				t.Logf("%s: %v", name, &here)
+				t.Logf("%s: %v; %v", name, &here, history.counts)
 				failed.CompareAndSwap(false, t.Failed())
 			}()
 
 			d := deploy(t)
-			nemesis, work, start := newNemesis(d, *seed), newWorkload(t, d), time.Now()
-			for (time.Since(start) < *duration || !all.enough()) && !t.Failed() && !failed.Load() {
-				round := nemesis.plan()
-				t.Logf("%.0fs, in all %v; next: %s", time.Since(start).Seconds(), &all, strings.Join(round.names(), ", "))
-				play(t, round, work)
-				acquisitions := work.history.verify(t)
-				here.add(len(round.faults), acquisitions)
-				all.add(len(round.faults), acquisitions)
+			nemesis := newNemesis(t, name, d, history)
+			for more := true; more && !t.Failed() && !failed.Load(); more = history.now() < *duration || !all.enough() {
+				faults := play(t, nemesis, newWorkload(t, d, history))
+				acquisitions := history.verify(t)
+				here.add(faults, acquisitions)
+				all.add(faults, acquisitions)
 			}
 		})
 	}
 }
 
-// play runs the workload before, during and after a round's faults.
-func play(t *testing.T, r round, work *workload) {
+// play runs a workload before, during and after a round's faults, and returns their number.
+func play(t *testing.T, n *nemesis, work *workload) (faults int) {
 	t.Helper()
-	stop := work.start(r.mayLose)
+	stop := work.start()
 	defer stop()
-
-	const calm = shortTTL / 2
-	time.Sleep(calm)
-	r.strike()
-
-	healed := time.Now()
-	for _, party := range work.parties() {
-		redistest.Eventually(t, patience, "locking to resume for "+party, func() bool {
-			return work.history.lastGrant(party).After(healed)
-		})
+	awaitLocking := func() {
+		since := time.Now()
+		for _, party := range work.parties() {
+			redistest.Eventually(t, patience, "locking to resume for "+party, func() bool {
+				return work.history.lastGrant(party).After(since)
+			})
+		}
+		if took := time.Since(since); took > work.deployment.grace+2*time.Second {
+			t.Logf("locking took %v to resume everywhere", took.Round(time.Millisecond))
+		}
 	}
-	if took := time.Since(healed); took > shortTTL {
-		t.Logf("locking took %v to resume everywhere", took.Round(time.Millisecond))
-	}
+
+	awaitLocking()
+	faults = n.round()
+	awaitLocking()
+	n.noteUnplannedFailover()
+	stop()
+	work.audit()
+	return faults
 }

@@ -13,7 +13,28 @@ import (
 	"github.com/anishathalye/porcupine"
 )
 
-// A history collects a round's holds, by name. It is safe for concurrent use.
+// A harm is what faults may do without breaking a promise. None of them allows two holders.
+type harm int
+
+const (
+	harmless    harm = iota
+	losesLeases      // a lease may be reported lost before its deadline
+	losesData        // and what was meant to outlive the grace may be undone
+)
+
+// A span is a stretch of the run.
+type span struct{ from, to time.Duration }
+
+func (s span) overlaps(other span) bool { return s.from <= other.to && other.from <= s.to }
+
+// An anomaly is a violation, unless faults did enough harm within its span.
+type anomaly struct {
+	span
+	excuse harm
+	what   string
+}
+
+// A history collects a round's holds, by name, and its anomalies. It is safe for concurrent use.
 type history struct {
 	began time.Time
 
@@ -21,10 +42,16 @@ type history struct {
 	holds        map[string][]hold
 	acquisitions int
 	lastGrants   map[string]time.Time // by name and by site
+	anomalies    []anomaly
+	harms        map[span]harm
+	counts       map[string]int // of the whole run, to show what was exercised
 }
 
 func newHistory() *history {
-	return &history{began: time.Now(), holds: map[string][]hold{}, lastGrants: map[string]time.Time{}}
+	return &history{
+		began: time.Now(), holds: map[string][]hold{}, lastGrants: map[string]time.Time{},
+		harms: map[span]harm{}, counts: map[string]int{},
+	}
 }
 
 func (h *history) now() time.Duration { return time.Since(h.began) }
@@ -53,6 +80,34 @@ func (h *history) add(names []string, held hold) {
 	}
 }
 
+func (h *history) count(what string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.counts[what]++
+}
+
+func (h *history) noteHarm(done harm, during span) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.harms[during] = done
+}
+
+// suspect notes an anomaly. It is judged after the round, when all harm is known.
+func (h *history) suspect(excuse harm, during span, format string, args ...any) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.anomalies = append(h.anomalies, anomaly{during, excuse, fmt.Sprintf(format, args...)})
+}
+
+func (h *history) excuses(a anomaly) bool {
+	for during, done := range h.harms {
+		if done >= a.excuse && during.overlaps(a.span) {
+			return true
+		}
+	}
+	return false
+}
+
 // verify checks the round, whose holds must all have ended, and returns its
 // number of acquisitions. Of each name it keeps the hold with the highest fence,
 // which the next round must exceed.
@@ -60,7 +115,14 @@ func (h *history) verify(t *testing.T) (acquisitions int) {
 	t.Helper()
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	for _, a := range slices.DeleteFunc(h.anomalies, h.excuses) {
+		t.Errorf("from %v to %v: %s", a.from, a.to, a.what)
+	}
+	h.anomalies = nil
 	for name, holds := range h.holds {
+		if len(holds) == 1 {
+			continue
+		}
 		switch judge(holds) {
 		case porcupine.Ok:
 		case porcupine.Unknown:

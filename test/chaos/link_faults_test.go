@@ -20,6 +20,7 @@ var linkFaults = []linkFault{
 	{"black-hole", (*redistest.Proxy).Blackhole},
 	{"refuse", (*redistest.Proxy).Refuse},
 	{"cut", (*redistest.Proxy).Cut},
+	{"silence", (*redistest.Proxy).Silence},
 	{"slow down", func(p *redistest.Proxy) { p.Delay(shortTTL / 10) }},
 	{"drop replies on", func(p *redistest.Proxy) {
 		for range 20 {
@@ -45,7 +46,7 @@ func (f linkFault) at(s *site, rng *rand.Rand) fault {
 	}
 	return fault{
 		name:   fmt.Sprintf("%s %d/%d links of %s", f.name, len(links), len(all), s.name),
-		inject: func() func() { return breakAll(links, f.apply, (*redistest.Proxy).Restore) },
+		inject: func(*wave) func() { return breakAll(links, f.apply, (*redistest.Proxy).Restore) },
 	}
 }
 

@@ -24,6 +24,8 @@ type hold struct {
 	worker int
 	fence  int64
 
+	revived bool // it came back with lost data, so its fence is an old one
+
 	asked, granted time.Duration
 	lastLive       time.Duration // the latest sight of its context live; 0 if none
 }
@@ -66,11 +68,11 @@ func (s lockState) step(e event) (legal bool, next lockState) {
 		return true, lockState{fence: s.fence, permits: s.permits - e.permits}
 	}
 	fits := !s.exclusive && (!e.exclusive || s.permits == 0) && (e.limit == 0 || s.permits+e.permits <= e.limit)
-	next = lockState{fence: e.fence, permits: s.permits}
+	next = lockState{fence: max(s.fence, e.fence), permits: s.permits}
 	if e.lastLive > 0 { // Otherwise it was over on arrival, and has no end.
 		next.permits, next.exclusive = s.permits+e.permits, e.exclusive
 	}
-	return fits && e.fence > s.fence, next
+	return fits && (e.fence > s.fence || e.revived), next
 }
 
 // operations places each grant somewhere within its call, and each end at the
@@ -114,6 +116,10 @@ func TestModel(t *testing.T) {
 	held := func(c claim, fence int64, from, to time.Duration) hold {
 		return hold{claim: c, fence: fence, asked: from - 1, granted: from, lastLive: to}
 	}
+	revived := func(h hold) hold {
+		h.revived = true
+		return h
+	}
 	for name, test := range map[string]struct {
 		holds []hold
 		want  porcupine.CheckResult
@@ -126,6 +132,8 @@ func TestModel(t *testing.T) {
 		"a reader joins a writer": {[]hold{held(mutex, 1, 10, 35), held(reader, 2, 30, 40)}, porcupine.Illegal},
 		"permits at the limit":    {[]hold{held(permits(2), 1, 10, 35), held(permits(1), 2, 30, 40)}, porcupine.Ok},
 		"permits over the limit":  {[]hold{held(permits(2), 1, 10, 35), held(permits(2), 2, 30, 40)}, porcupine.Illegal},
+		"a token revives alone":   {[]hold{held(mutex, 2, 10, 20), revived(held(mutex, 1, 30, 40))}, porcupine.Ok},
+		"a token joins a writer":  {[]hold{held(mutex, 2, 10, 35), revived(held(mutex, 1, 30, 40))}, porcupine.Illegal},
 		"a grant arrives lapsed":  {[]hold{{claim: mutex, fence: 1, asked: 5, granted: 35}, held(mutex, 2, 30, 40)}, porcupine.Ok},
 	} {
 		if got := judge(test.holds); got != test.want {

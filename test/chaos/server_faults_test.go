@@ -1,10 +1,6 @@
 package chaos_test
 
 import (
-	"cmp"
-	"math/rand/v2"
-	"slices"
-	"strconv"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/redistest"
@@ -12,11 +8,13 @@ import (
 
 // A serverFault happens to the servers, or between them.
 type serverFault struct {
-	name    string
-	forgets bool // locks may be lost with a server's data
+	name      string
+	harm      harm
+	failsOver bool
 	// reshards says that releases leave no receipt, so one that is repeated on the way may report a loss.
 	reshards bool
-	inject   func(*rand.Rand) (heal func())
+	atLeast  time.Duration // for which it stays
+	inject   func(*wave) (heal func())
 }
 
 func nothing() {}
@@ -33,141 +31,80 @@ func freeze(links ...*redistest.Proxy) (heal func()) {
 	return breakAll(links, (*redistest.Proxy).Freeze, (*redistest.Proxy).Thaw)
 }
 
-// independentFaults strike up to limit of the servers at once.
-func independentFaults(servers []*redistest.Server, limit int) []serverFault {
-	victims := func(rng *rand.Rand) []*redistest.Server { return someOf(rng, servers, limit) }
+// nuisances come on top of another fault, and pass over a server that it has stopped.
+func nuisances(d *deployment) []fault {
+	everywhere := func(commands ...[]any) func(*wave) func() {
+		return func(w *wave) func() {
+			for _, server := range someOf(w.rng, d.servers, len(d.servers)) {
+				for _, command := range commands {
+					_ = server.Try(command...)
+				}
+			}
+			return nothing
+		}
+	}
+	all := []fault{
+		{"flush scripts", everywhere([]any{"script", "flush"})},
+		{"drop clients", everywhere([]any{"client", "kill", "type", "normal"}, []any{"client", "kill", "type", "pubsub"})},
+	}
+	if len(d.sentinels) > 0 {
+		all = append(all, fault{"pause a sentinel", func(w *wave) func() { return pause(oneOf(w.rng, d.sentinels)) }})
+	}
+	return all
+}
+
+// dataFaults take the data of primaries, and leave them their role.
+func dataFaults(victims func(*wave) []*redistest.Server) []serverFault {
+	each := func(name string, do func(*wave, *redistest.Server)) serverFault {
+		return serverFault{name: name, harm: losesData, inject: func(w *wave) func() {
+			for _, server := range victims(w) {
+				do(w, server)
+			}
+			return nothing
+		}}
+	}
 	return []serverFault{
-		{name: "pause servers", inject: func(rng *rand.Rand) func() { return pause(victims(rng)...) }},
-		{name: "kill servers", forgets: true, inject: func(rng *rand.Rand) func() { return kill(victims(rng)...) }},
-		{name: "restart servers", forgets: true, inject: func(rng *rand.Rand) func() {
-			kill(shuffled(rng, servers)[:limit]...)()
-			return nothing
-		}},
-		{name: "restart a server from a stale dump", forgets: true, inject: func(rng *rand.Rand) func() {
-			server := oneOf(rng, servers)
-			server.Do("save")
-			time.Sleep(shortTTL / 10)
-			server.Restart()
-			return nothing
-		}},
-		{name: "flush scripts", inject: func(rng *rand.Rand) func() {
-			oneOf(rng, servers).Do("script", "flush")
-			return nothing
-		}},
-		{name: "drop a server's clients", inject: func(rng *rand.Rand) func() {
-			server := oneOf(rng, servers)
-			server.Do("client", "kill", "type", "normal")
-			server.Do("client", "kill", "type", "pubsub")
-			return nothing
-		}},
+		each("flush the data", func(w *wave, s *redistest.Server) { s.Do(oneOf(w.rng, []string{"flushall", "flushdb"})) }),
+		each("restart empty", func(_ *wave, s *redistest.Server) {
+			s.Kill()
+			s.DiscardDump()
+			s.Start()
+		}),
+		each("restart from a stale dump", func(w *wave, s *redistest.Server) {
+			s.Do("save")
+			time.Sleep(between(w.rng, 0, shortTTL/2))
+			s.Restart()
+		}),
 	}
 }
 
-// failOver stops a shard's primary in some way, until both replicas have left it.
-func failOver(shard *redistest.Shard, stop func(*redistest.Node) (heal func())) (heal func()) {
-	old := shard.Primary()
-	heal = stop(old)
-	shard.AwaitPromotion(old)
-	shard.AwaitReplication(old)
-	return heal
+// independentFaults strike up to limit of the servers at once.
+func independentFaults(servers []*redistest.Server, limit int) []serverFault {
+	victims := func(w *wave) []*redistest.Server { return someOf(w.rng, servers, limit) }
+	return append(dataFaults(victims),
+		serverFault{name: "pause servers", inject: func(w *wave) func() { return pause(victims(w)...) }},
+		serverFault{name: "kill servers", harm: losesData, inject: func(w *wave) func() { return kill(victims(w)...) }},
+	)
 }
 
-// shardFaults strike one primary or replica, under Sentinel or in a Cluster.
+// shardFaults strike one primary or replica, and are not meant to cause a failover.
 func shardFaults(shards []*redistest.Shard) []serverFault {
-	primary := func(rng *rand.Rand) *redistest.Node { return oneOf(rng, shards).Primary() }
-	replica := func(rng *rand.Rand) *redistest.Node { return oneOf(rng, oneOf(rng, shards).Replicas()) }
-	// briefly ends a fault well before it can cause a failover.
+	primary := func(w *wave) *redistest.Node { return oneOf(w.rng, shards).Primary() }
+	replica := func(w *wave) *redistest.Node { return oneOf(w.rng, oneOf(w.rng, shards).Replicas()) }
 	briefly := func(heal func()) func() {
 		time.Sleep(redistest.FailureTimeout / 4)
 		heal()
 		return nothing
 	}
-	return []serverFault{
-		{name: "kill a replica", inject: func(rng *rand.Rand) func() { return kill(replica(rng).Server) }},
-		{name: "pause a replica", inject: func(rng *rand.Rand) func() { return pause(replica(rng).Server) }},
-		{name: "pause a primary briefly", inject: func(rng *rand.Rand) func() { return briefly(pause(primary(rng).Server)) }},
-		{name: "stall replication", inject: func(rng *rand.Rand) func() { return briefly(freeze(primary(rng).Front)) }},
-		{name: "restart a primary", forgets: true, inject: func(rng *rand.Rand) func() {
-			primary(rng).Restart()
-			return nothing
+	return append(dataFaults(func(w *wave) []*redistest.Server { return []*redistest.Server{primary(w).Server} }),
+		serverFault{name: "kill a replica", inject: func(w *wave) func() { return kill(replica(w).Server) }},
+		serverFault{name: "pause a replica", inject: func(w *wave) func() { return pause(replica(w).Server) }},
+		serverFault{name: "have a replica load slowly", atLeast: witnessLag, inject: func(w *wave) func() {
+			shard := oneOf(w.rng, shards)
+			primary := shard.Primary()
+			return oneOf(w.rng, shard.Replicas()).ReloadSlowly(primary.Server)
 		}},
-		{name: "pause a primary until it is replaced", inject: func(rng *rand.Rand) func() {
-			return failOver(oneOf(rng, shards), func(old *redistest.Node) func() { return pause(old.Server) })
-		}},
-		{name: "kill a primary that is ahead of its replicas", inject: func(rng *rand.Rand) func() {
-			return failOver(oneOf(rng, shards), func(old *redistest.Node) func() {
-				old.Front.Freeze()
-				time.Sleep(shortTTL / 4)
-				old.Kill()
-				old.Front.Cut()
-				old.Front.Thaw()
-				return old.Start
-			})
-		}},
-	}
-}
-
-func sentinelFaults(sentinel *redistest.Sentinel, sites []*site) []serverFault {
-	// partition leaves one site with the old primary, and with nothing else.
-	partition := func(isolate func(*redistest.Proxy)) func(*rand.Rand) func() {
-		return func(rng *rand.Rand) func() {
-			stranded := oneOf(rng, sites).network
-			return failOver(&sentinel.Shard, func(old *redistest.Node) func() {
-				kept := stranded.To(old.Server)
-				thaw := freeze(slices.DeleteFunc(slices.Clone(stranded.Proxies()), func(p *redistest.Proxy) bool { return p == kept })...)
-				isolate(old.Front)
-				return func() {
-					old.Front.Restore()
-					thaw()
-				}
-			})
-		}
-	}
-	return []serverFault{
-		{name: "partition the primary and a site, silently", inject: partition((*redistest.Proxy).Freeze)},
-		{name: "partition the primary and a site, closing links", inject: partition((*redistest.Proxy).Refuse)},
-		{name: "pause a sentinel", inject: func(rng *rand.Rand) func() { return pause(oneOf(rng, sentinel.Sentinels)) }},
-	}
-}
-
-func clusterFaults(cluster *redistest.Cluster) []serverFault {
-	reshard := func(prefix string) func(*rand.Rand) func() {
-		return func(rng *rand.Rand) func() {
-			migration := cluster.Migrate(prefix + oneOf(rng, nameSuffixes))
-			moved := rng.Uint64() // drawn once, so that the number of keys cannot affect later rounds
-			for i, key := range migration.Keys() {
-				if moved>>i&1 == 1 {
-					migration.Move(key)
-				}
-			}
-			return migration.Finish
-		}
-	}
-	return []serverFault{
-		{name: "half-move a brisk name's slot", reshards: true, inject: reshard(briskPrefix)},
-		{name: "half-move a lingering name's slot", reshards: true, inject: reshard(lingeringPrefix)},
-		// Unlike an election, this is over before the leases from before it lapse.
-		{name: "take over from a primary that is cut off", inject: func(rng *rand.Rand) func() {
-			shard := oneOf(rng, cluster.Shards)
-			return failOver(shard, func(old *redistest.Node) func() {
-				thaw := freeze(old.Front)
-				time.Sleep(shortTTL / 2)
-				slices.MaxFunc(shard.Replicas(), byOffset).Do("cluster", "failover", "takeover")
-				return thaw
-			})
-		}},
-		{name: "fail over in good order", inject: func(rng *rand.Rand) func() {
-			cluster.Failover(oneOf(rng, cluster.Shards))
-			return nothing
-		}},
-	}
-}
-
-// byOffset orders replicas by how much of their primary's stream they have.
-func byOffset(a, b *redistest.Node) int {
-	offset := func(n *redistest.Node) int {
-		bytes, _ := strconv.Atoi(n.Info("master_repl_offset")) // 0 if it has none
-		return bytes
-	}
-	return cmp.Compare(offset(a), offset(b))
+		serverFault{name: "pause a primary briefly", inject: func(w *wave) func() { return briefly(pause(primary(w).Server)) }},
+		serverFault{name: "stall replication", inject: func(w *wave) func() { return briefly(freeze(primary(w).Front)) }},
+	)
 }

@@ -5,7 +5,6 @@ import (
 	cryptorand "crypto/rand"
 	"errors"
 	"math/rand/v2"
-	"testing"
 	"time"
 
 	"github.com/holdfast/holdfast"
@@ -13,6 +12,9 @@ import (
 
 const (
 	maxWait = 2 * time.Second
+
+	// maxPause is time enough for what outlives the grace to do without a replica.
+	maxPause = 2 * witnessLag
 
 	// rest keeps failed calls and new clients from taking all of the processor.
 	rest = 20 * time.Millisecond
@@ -23,12 +25,10 @@ const (
 
 // A worker is one goroutine at a site.
 type worker struct {
-	t       *testing.T
-	ctx     context.Context //nolint:containedctx // A worker lasts one round, and this ends it.
-	id      int
-	site    *site
-	history *history
-	mayLose bool // in this round, a lease may be reported lost before its deadline
+	*workload
+	ctx  context.Context //nolint:containedctx // A worker lasts one round, and this ends it.
+	id   int
+	site *site
 }
 
 // contend asks for one of the contested locks, holds it a while and lets it go.
@@ -38,32 +38,50 @@ func (w *worker) contend(c *holdfast.Client, h habit) {
 	if rand.IntN(10) == 0 {
 		opts = append(opts, holdfast.WithoutRenewal())
 	}
-	lock := r.lock(c, opts...)
+	lease, held := w.acquire(r.lock(c, opts...), r.claim)
+	if lease == nil {
+		return
+	}
+	held.lastLive = w.watch(lease, upTo(h.maxHold))
+	w.history.add(r.names, held)
+	w.release(lease, held.asked)
+}
+
+// acquire returns no lease if the lock was not to be had.
+func (w *worker) acquire(lock *holdfast.Lock, c claim) (*holdfast.Lease, hold) {
 	acquire := lock.Acquire
 	if rand.IntN(10) == 0 {
 		acquire = lock.TryAcquire
 	}
-
-	held := hold{claim: r.claim, worker: w.id, asked: w.history.now()}
-	lease, err := w.call(acquire)
+	held := hold{claim: c, worker: w.id, asked: w.history.now()}
+	lease, err := call(w, maxWait, acquire)
 	if err != nil {
 		w.expect(err, holdfast.ErrBusy, holdfast.ErrUnavailable, context.Canceled)
-		return
+		return nil, held
 	}
 	held.granted, held.fence = w.history.now(), lease.Fence()
-	w.history.noteGrant(append([]string{w.site.name}, r.names...)...)
-	held.lastLive = w.watch(lease, upTo(h.maxHold))
-	w.history.add(r.names, held)
-	w.release(lease)
+	w.history.noteGrant(append(lease.Names(), w.site.name)...)
+	return lease, held
 }
 
-// visit contends through a client that knows nothing of the servers' past, like
-// a command started by cron.
-func (w *worker) visit(h habit) {
-	c := w.site.newClient()
-	w.contend(c, h)
+// inside records the hold under which a function was called, and keeps it for d.
+func (w *worker) inside(ctx context.Context, asked, d time.Duration) {
+	lease, _ := holdfast.FromContext(ctx)
+	held := hold{claim: mutex, worker: w.id, fence: lease.Fence(), asked: asked, granted: w.history.now()}
+	held.lastLive = w.watchContext(ctx, d)
+	w.history.noteGrant()
+	w.history.add(lease.Names(), held)
+}
+
+// visit works through a client that knows nothing of the servers' past, like a
+// command started by cron.
+func (w *worker) visit(work func(*holdfast.Client)) {
+	c, hangUp := w.site.connect()
+	work(c)
 	w.expect(c.Close(), holdfast.ErrUnavailable, holdfast.ErrLost)
-	sleep(w.ctx, rest)
+	hangUp()
+	w.history.count("new clients")
+	sleep(w.ctx, rest+2**think)
 }
 
 // workAlone fills a lock whose names nobody has used. Finding it busy means that
@@ -75,22 +93,23 @@ func (w *worker) workAlone(r request) {
 		alone.names = append(alone.names, name+unique)
 	}
 	for range max(r.limit/r.permits, 1) {
-		lease, err := w.call(alone.lock(w.site.client).TryAcquire)
+		asked := w.history.now()
+		lease, err := call(w, maxWait, alone.lock(w.site.client).TryAcquire)
 		if err != nil {
 			w.expect(err, holdfast.ErrUnavailable, context.Canceled)
 			return
 		}
 		w.history.noteGrant()
-		defer w.release(lease)
+		defer w.release(lease, asked)
 	}
 }
 
-// call gives a way of acquiring a random time, which it must keep to.
-func (w *worker) call(acquire func(context.Context) (*holdfast.Lease, error)) (*holdfast.Lease, error) {
-	limit, start := upTo(maxWait), time.Now()
+// call gives a method a random time, which it must keep to.
+func call[T any](w *worker, most time.Duration, method func(context.Context) (T, error)) (T, error) {
+	limit, start := upTo(most), time.Now()
 	ctx, cancel := context.WithTimeout(w.ctx, limit)
 	defer cancel()
-	lease, err := acquire(ctx)
+	result, err := method(ctx)
 	if took := time.Since(start); took > limit+lateness {
 		w.t.Errorf("%s: a call that was given %v took %v", w.site.name, limit, took)
 	}
@@ -100,16 +119,20 @@ func (w *worker) call(acquire func(context.Context) (*holdfast.Lease, error)) (*
 	if errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, holdfast.ErrBusy) {
 		err = errors.Join(err, holdfast.ErrUnavailable) // It may have had no time to ask.
 	}
-	return lease, err
+	return result, err
 }
 
 // watch keeps a lease for d, or until it ends, and returns when it last saw the
 // lease live.
 func (w *worker) watch(lease *holdfast.Lease, d time.Duration) (lastLive time.Duration) {
-	const interval = 5 * time.Millisecond
+	return w.watchContext(lease.Context(), d)
+}
+
+func (w *worker) watchContext(ctx context.Context, d time.Duration) (lastLive time.Duration) {
+	const interval = 10 * time.Millisecond
 	for end := time.Now().Add(d); ; {
 		now := w.history.now()
-		if lease.Context().Err() != nil {
+		if ctx.Err() != nil {
 			return lastLive
 		}
 		lastLive = now
@@ -119,16 +142,22 @@ func (w *worker) watch(lease *holdfast.Lease, d time.Duration) (lastLive time.Du
 	}
 }
 
-// release lets a lease go, and checks that it is not falsely reported lost.
-func (w *worker) release(lease *holdfast.Lease) {
+// release lets a lease go that was asked for at some time.
+func (w *worker) release(lease *holdfast.Lease, asked time.Duration) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(w.ctx), maxWait)
 	defer cancel()
 	deadline := lease.Deadline()
 	err := lease.Release(ctx)
-	if early := time.Until(deadline); errors.Is(err, holdfast.ErrLost) && early > 0 && !w.mayLose {
-		w.t.Errorf("%s: a lease was reported lost %v before its deadline: %v", w.site.name, early, err)
-	}
+	w.doubtLoss(err, asked, deadline)
 	w.expect(err, holdfast.ErrLost, holdfast.ErrUnavailable)
+}
+
+// doubtLoss checks that a lease is not falsely reported lost.
+func (w *worker) doubtLoss(err error, asked time.Duration, deadline time.Time) {
+	w.t.Helper()
+	if early := time.Until(deadline); errors.Is(err, holdfast.ErrLost) && early > 0 {
+		w.history.suspect(losesLeases, span{asked, w.history.now()}, "%s: a lease was reported lost %v before its deadline: %v", w.site.name, early, err)
+	}
 }
 
 // expect fails the test on an error that no fault accounts for.
@@ -140,6 +169,6 @@ func (w *worker) expect(err error, allowed ...error) {
 		}
 	}
 	if err != nil {
-		w.t.Errorf("%s: %v", w.site.name, err)
+		w.t.Errorf("%s, at %v: %v", w.site.name, w.history.now(), err)
 	}
 }

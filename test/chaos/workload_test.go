@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -62,7 +63,7 @@ func requests(d *deployment, prefix string) []request {
 		{permits(1), []string{pool}},
 		{permits(2), []string{pool}},
 	}
-	return slices.DeleteFunc(all, func(r request) bool { return d.exclusiveOnly && !r.exclusive })
+	return slices.DeleteFunc(all, func(r request) bool { return d.isQuorum && !r.exclusive })
 }
 
 // A habit is how a worker uses locks.
@@ -72,23 +73,40 @@ type habit struct {
 	maxHold  time.Duration
 }
 
-// A workload is the workers of all sites.
+// A trade is one use of the API, which a worker at each site repeats for a round.
+type trade struct {
+	work  func(*worker)
+	audit func() // if it has one, it runs when the workers have stopped and the servers are healthy
+}
+
+// trades are those beyond acquiring and releasing. A quorum offers only the first.
+var trades = []func(*workload) trade{passTokens, commitEntries, runJobsOnce}
+
+// A workload is the workers of all sites, for one round.
 type workload struct {
 	t          *testing.T
 	deployment *deployment
 	history    *history
+	round      string // goes into the names that no other round may use
+	trades     []trade
 	// Brisk workers put operations in the way of every fault. Lingering ones, on
 	// names of their own, make sure that every fault finds leases held.
 	brisk, lingering habit
 }
 
-func newWorkload(t *testing.T, d *deployment) *workload {
+func newWorkload(t *testing.T, d *deployment, h *history) *workload {
 	t.Helper()
-	return &workload{
-		t: t, deployment: d, history: newHistory(),
-		brisk:     habit{workers: 4, requests: requests(d, briskPrefix), maxHold: time.Millisecond},
-		lingering: habit{workers: 2, requests: requests(d, lingeringPrefix), maxHold: 3 * shortTTL},
+	w := &workload{
+		t: t, deployment: d, history: h, round: strconv.FormatInt(h.now().Milliseconds(), 10),
+		brisk:     habit{workers: 3, requests: requests(d, briskPrefix), maxHold: time.Millisecond},
+		lingering: habit{workers: 2, requests: requests(d, lingeringPrefix), maxHold: 2 * d.longestTTL()},
 	}
+	for i, begin := range trades {
+		if i == 0 || !d.isQuorum {
+			w.trades = append(w.trades, begin(w))
+		}
+	}
+	return w
 }
 
 // parties returns the sites and the brisk names, all of which must see grants
@@ -105,12 +123,12 @@ func (w *workload) parties() []string {
 }
 
 // start runs the workers until stop, which waits for them.
-func (w *workload) start(mayLose bool) (stop func()) {
+func (w *workload) start() (stop func()) {
 	ctx, cancel := context.WithCancel(w.t.Context())
 	var running sync.WaitGroup
 	hired := 0
 	hire := func(s *site, job func(*worker)) {
-		worker := &worker{t: w.t, ctx: ctx, id: hired, site: s, history: w.history, mayLose: mayLose}
+		worker := &worker{workload: w, ctx: ctx, id: hired, site: s}
 		hired++
 		running.Go(func() {
 			for sleep(ctx, upTo(2**think)) {
@@ -120,18 +138,33 @@ func (w *workload) start(mayLose bool) (stop func()) {
 	}
 	for _, s := range w.deployment.sites {
 		// A broken site can block the names that all share, but not another's own.
-		local := habit{workers: 3, requests: requests(w.deployment, s.name+"-"), maxHold: w.brisk.maxHold}
+		local := habit{workers: 2, requests: requests(w.deployment, s.name+"-"), maxHold: w.brisk.maxHold}
 		for _, h := range []habit{w.brisk, w.lingering, local} {
 			for range h.workers {
 				hire(s, func(worker *worker) { worker.contend(s.client, h) })
 			}
 		}
-		hire(s, func(worker *worker) { worker.visit(pick([]habit{w.brisk, w.lingering})) })
+		hire(s, func(worker *worker) {
+			worker.visit(func(c *holdfast.Client) { worker.contend(c, w.anyHabit()) })
+		})
+		for _, trade := range w.trades {
+			hire(s, trade.work)
+		}
 		hire(s, func(worker *worker) { worker.workAlone(pick(w.brisk.requests)) })
 	}
 	return func() {
 		cancel()
 		running.Wait()
+	}
+}
+
+func (w *workload) anyHabit() habit { return pick([]habit{w.brisk, w.lingering}) }
+
+func (w *workload) audit() {
+	for _, trade := range w.trades {
+		if trade.audit != nil {
+			trade.audit()
+		}
 	}
 }
 
