@@ -45,7 +45,18 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("test.parallel", strconv.Itoa(len(topologies))); err != nil {
 		panic(err)
 	}
-	goleak.VerifyTestMain(m)
+	if code := m.Run(); code != 0 {
+		os.Exit(code)
+	}
+	// Close leaves a record of Once that is pausing for a replica to end in the background.
+	for began := time.Now(); ; {
+		if leak := goleak.Find(); leak == nil {
+			return
+		} else if time.Since(began) > maxPause {
+			fmt.Fprintln(os.Stderr, leak)
+			os.Exit(1)
+		}
+	}
 }
 
 // A tally counts what has been done, on one topology or on all.

@@ -13,12 +13,10 @@ import (
 	"github.com/holdfast/holdfast/internal/redistest"
 )
 
-const journalLock = "{journal}"
-
 // A journal is a list in Redis to which holders of one mutex commit entries.
 type journal struct {
 	*workload
-	key string
+	lock, key string
 
 	mu      sync.Mutex
 	entries map[string]entry // by their text
@@ -31,14 +29,26 @@ type entry struct {
 	err   error
 }
 
+// commitEntries keeps several journals, so that a broken site does not hold up all commits.
 func commitEntries(w *workload) trade {
-	j := &journal{workload: w, key: journalLock + w.round, entries: map[string]entry{}}
-	return trade{work: j.write, audit: j.audit}
+	var journals []*journal
+	for i := range w.deployment.sites {
+		lock := fmt.Sprintf("{journal-%d}", i)
+		journals = append(journals, &journal{workload: w, lock: lock, key: lock + w.round, entries: map[string]entry{}})
+	}
+	return trade{
+		work: func(w *worker) { pick(journals).write(w) },
+		audit: func() {
+			for _, j := range journals {
+				j.audit()
+			}
+		},
+	}
 }
 
 // write goes on committing without a look at its lease, which Commit must check.
 func (j *journal) write(w *worker) {
-	lease, held := w.acquire(w.site.client.Mutex(journalLock), mutex)
+	lease, held := w.acquire(w.site.client.Mutex(j.lock), mutex)
 	if lease == nil {
 		return
 	}
