@@ -24,7 +24,8 @@ type hold struct {
 	worker int
 	fence  int64
 
-	revived bool // it came back with lost data, so its fence is an old one
+	revived    bool  // it came back with lost data, so its fence is an old one
+	downgrades int64 // the fence of the writer that it took over from, if it did
 
 	asked, granted time.Duration
 	lastLive       time.Duration // the latest sight of its context live; 0 if none
@@ -44,12 +45,13 @@ type event struct {
 // lockState is all that the model knows of one name.
 type lockState struct {
 	fence     int64
+	writer    int64 // the highest fence of an exclusive lease
 	permits   int
 	exclusive bool
 }
 
 // fencedLease is the specification: a grant fits beside the leases that are
-// live, and its fence exceeds all before it.
+// live, and its fence exceeds all before it. No writer comes before a downgrade.
 var fencedLease = porcupine.Model{
 	Init: func() any { return lockState{} },
 	Step: func(state, input, _ any) (bool, any) { return state.(lockState).step(input.(event)) },
@@ -65,10 +67,14 @@ var fencedLease = porcupine.Model{
 
 func (s lockState) step(e event) (legal bool, next lockState) {
 	if e.end {
-		return true, lockState{fence: s.fence, permits: s.permits - e.permits}
+		return true, lockState{fence: s.fence, writer: s.writer, permits: s.permits - e.permits}
 	}
 	fits := !s.exclusive && (!e.exclusive || s.permits == 0) && (e.limit == 0 || s.permits+e.permits <= e.limit)
-	next = lockState{fence: max(s.fence, e.fence), permits: s.permits}
+	fits = fits && (e.downgrades == 0 || s.writer <= e.downgrades)
+	next = lockState{fence: max(s.fence, e.fence), writer: s.writer, permits: s.permits}
+	if e.exclusive {
+		next.writer = max(s.writer, e.fence)
+	}
 	if e.lastLive > 0 { // Otherwise it was over on arrival, and has no end.
 		next.permits, next.exclusive = s.permits+e.permits, e.exclusive
 	}
@@ -120,6 +126,8 @@ func TestModel(t *testing.T) {
 		h.revived = true
 		return h
 	}
+	downgraded := held(reader, 3, 50, 60)
+	downgraded.downgrades = 1
 	for name, test := range map[string]struct {
 		holds []hold
 		want  porcupine.CheckResult
@@ -134,6 +142,8 @@ func TestModel(t *testing.T) {
 		"permits over the limit":  {[]hold{held(permits(2), 1, 10, 35), held(permits(2), 2, 30, 40)}, porcupine.Illegal},
 		"a token revives alone":   {[]hold{held(mutex, 2, 10, 20), revived(held(mutex, 1, 30, 40))}, porcupine.Ok},
 		"a token joins a writer":  {[]hold{held(mutex, 2, 10, 35), revived(held(mutex, 1, 30, 40))}, porcupine.Illegal},
+		"a downgrade":             {[]hold{held(mutex, 1, 10, 20), downgraded}, porcupine.Ok},
+		"a writer slips in":       {[]hold{held(mutex, 1, 10, 20), held(mutex, 2, 30, 40), downgraded}, porcupine.Illegal},
 		"a grant arrives lapsed":  {[]hold{{claim: mutex, fence: 1, asked: 5, granted: 35}, held(mutex, 2, 30, 40)}, porcupine.Ok},
 	} {
 		if got := judge(test.holds); got != test.want {
