@@ -119,7 +119,9 @@ func play(t *testing.T, n *nemesis, work *workload) (faults int) {
 		}
 	}
 
-	awaitLocking()
+	if n.rounds == 0 {
+		awaitLocking() // New servers are in their grace.
+	}
 	faults = n.round()
 	awaitLocking()
 	n.noteUnplannedFailover()

@@ -5,6 +5,7 @@ import (
 	cryptorand "crypto/rand"
 	"errors"
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/holdfast/holdfast"
@@ -29,6 +30,8 @@ type worker struct {
 	ctx  context.Context //nolint:containedctx // A worker lasts one round, and this ends it.
 	id   int
 	site *site
+
+	visiting bool // through a new client
 }
 
 // contend asks for one of the contested locks, holds it a while and lets it go.
@@ -77,7 +80,9 @@ func (w *worker) inside(ctx context.Context, asked, d time.Duration) {
 // command started by cron.
 func (w *worker) visit(work func(*holdfast.Client)) {
 	c, hangUp := w.site.connect()
+	w.visiting = true
 	work(c)
+	w.visiting = false
 	w.expect(c.Close(), holdfast.ErrUnavailable, holdfast.ErrLost)
 	hangUp()
 	w.history.count("new clients")
@@ -168,7 +173,10 @@ func (w *worker) expect(err error, allowed ...error) {
 			return
 		}
 	}
-	if err != nil {
+	// A new client cannot tell a primary that has just been demoted from the wrong address.
+	if w.visiting && w.site.address != nil && errors.Is(err, holdfast.ErrUnsafeServer) && strings.Contains(err.Error(), "is a replica") {
+		w.history.count("new clients that met a replica")
+	} else if err != nil {
 		w.t.Errorf("%s, at %v: %v", w.site.name, w.history.now(), err)
 	}
 }
