@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/lease"
+	"github.com/holdfast/holdfast/internal/script"
 )
 
 type grant = lease.Grant
@@ -15,10 +17,13 @@ type grant = lease.Grant
 // A server that keeps evicting the record of its term starts one grace after another.
 const maxGraces = 3
 
+var errOwnTry = fault.Outagef("what this request got before a grace has yet to be taken back")
+
 // await calls get within a wait. Waiting for the end of a grace is bounded by ctx alone.
 func (c *Client) await(ctx context.Context, wait time.Duration, get func(context.Context) (grant, error)) (grant, error) {
 	var backoff fault.Backoff
 	var inGrace time.Duration
+	var abandoned []script.ID
 	for left := wait; ; {
 		waiting, cancel, began := ctx, context.CancelFunc(func() {}), time.Time{}
 		if wait > 0 {
@@ -27,6 +32,11 @@ func (c *Client) await(ctx context.Context, wait time.Duration, get func(context
 		}
 		g, err := get(waiting)
 		_, isGrace := fault.GraceEnd(err)
+		if try, ok := errors.AsType[*fault.Abandoned](err); ok {
+			abandoned = append(abandoned, try.ID)
+		} else if busy, ok := errors.AsType[*fault.Busy](err); ok && busy.Holder != nil && slices.Contains(abandoned, busy.Holder.ID) {
+			err, isGrace = errOwnTry, waiting.Err() == nil
+		}
 		if !isGrace || fault.Outlasts(err, ctx) || ctx.Err() != nil || inGrace > maxGraces*max(c.config.store.Grace, defaultTTL) {
 			if errors.Is(err, fault.ErrNoAnswer) && waiting.Err() != nil && ctx.Err() == nil {
 				err = fmt.Errorf("%w for a wait of %v", err, wait)

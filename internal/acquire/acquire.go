@@ -65,7 +65,7 @@ func (s *server) acquire(ctx context.Context, req Request) (lease.Grant, error) 
 	a := s.newAttempt(s.IDs().Next(), req)
 	if err := a.obtain(ctx); err != nil {
 		abandon(a)
-		return nil, err
+		return nil, fault.Abandon(a.id, err)
 	}
 	return a, nil
 }

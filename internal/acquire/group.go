@@ -92,8 +92,9 @@ func (g *group) take(ctx context.Context) error {
 	}
 	if err != nil {
 		g.abandon()
+		return fault.Abandon(g.id, err)
 	}
-	return err
+	return nil
 }
 
 // confirm is the second round. The highest of the members' fences is a fence only once enough of

@@ -36,6 +36,22 @@ type Busy struct {
 func (b *Busy) Error() string { return fmt.Sprintf("%v: %q", ErrBusy, b.Key.Lock) }
 func (b *Busy) Unwrap() error { return ErrBusy }
 
+// Abandoned is a grace that ended a try. What the try had got may still be there for a while, under its ID.
+type Abandoned struct {
+	error
+	ID script.ID
+}
+
+func (a *Abandoned) Unwrap() error { return a.error }
+
+// Abandon adds the ID of a try to its error, if that is a grace.
+func Abandon(id script.ID, err error) error {
+	if _, isGrace := GraceEnd(err); isGrace {
+		return &Abandoned{err, id}
+	}
+	return err
+}
+
 // An Outage is an ErrUnavailable that is expected to pass.
 type Outage struct {
 	Cause error

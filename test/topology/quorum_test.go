@@ -1,7 +1,10 @@
 package topology_test
 
 import (
+	"errors"
 	"fmt"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -173,4 +176,34 @@ func TestQuorumRefusesOneServerNamedTwice(t *testing.T) {
 	other.Kill()
 	wantRefusal(t, closeLater(t, c).Mutex("job"), holdfast.ErrUnsafeServer)
 	wantError(t, c.Check(patiently(t)), holdfast.ErrUnsafeServer)
+}
+
+// A try within the grace gets one share and gives it up, and then a late copy of it takes that again.
+func TestTryAcquireThatWaitedOutAGraceIsNotRefusedForItsOwnShare(t *testing.T) {
+	t.Parallel()
+	q := startQuorum(t, 3)
+	c := q.connect(holdfast.WithRestartGrace(time.Second/2), holdfast.WithTTL(2*time.Second), holdfast.WithLabel("requested"))
+	cycle(t, c.Mutex("other"))
+	direct := q.servers[0].Client()
+	var first []any
+	var copied atomic.Bool
+	q.proxies[0].DelayCommands(func(command redistest.Command) bool {
+		switch isTake := redistest.Scripts(command) && strings.Contains(fmt.Sprint(command), "requested"); {
+		case isTake && first == nil:
+			for _, word := range command {
+				first = append(first, word)
+			}
+		case isTake && !copied.Load() && direct.Exists(t.Context(), "job").Val() == 0:
+			copied.Store(direct.Do(t.Context(), first...).Err() == nil)
+			q.proxies[2].Refuse() // From now on there is no majority without that share.
+		}
+		return false
+	}, 0)
+	q.servers[1].Do("flushall")
+	q.servers[2].Do("flushall")
+
+	_, err := c.Mutex("job").TryAcquire(patiently(t))
+	if errors.Is(err, holdfast.ErrBusy) || !copied.Load() {
+		t.Errorf("nobody else has asked for the lock, and got %v (a copy was sent: %t)", err, copied.Load())
+	}
 }
