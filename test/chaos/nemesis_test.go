@@ -39,16 +39,17 @@ type nemesis struct {
 
 func newNemesis(t *testing.T, topology string, d *deployment, h *history) *nemesis {
 	t.Helper()
-	chosen := slices.DeleteFunc(slices.Clone(d.serverFaults), func(f serverFault) bool { return !strings.Contains(f.name, *only) })
-	if len(chosen) == 0 {
-		t.Skipf("no fault here is named %q", *only)
+	chosen := slices.DeleteFunc(slices.Clone(d.serverFaults), func(f serverFault) bool { return !strings.Contains(f.name, *onlyServers) })
+	inLinks := slices.DeleteFunc(slices.Clone(linkFaults), func(f linkFault) bool { return !strings.Contains(f.name, *onlyLinks) })
+	if len(chosen) == 0 || len(inLinks) == 0 {
+		t.Skip("no fault here has such a name")
 	}
 	n := &nemesis{
 		t: t, deployment: d, history: h,
 		rng:          rand.New(rand.NewPCG(*seed, uint64(crc32.ChecksumIEEE([]byte(topology))))),
 		serverFaults: deck[serverFault]{all: chosen},
 		nuisances:    deck[fault]{all: nuisances(d)},
-		linkFaults:   deck[linkFault]{all: linkFaults},
+		linkFaults:   deck[linkFault]{all: inLinks},
 	}
 	n.awaitHealthy()
 	return n

@@ -26,7 +26,7 @@ func passTokens(*workload) trade {
 		sleep(w.ctx, upTo(h.maxHold/4))
 
 		resumed, err := w.resume(token)
-		w.doubtLoss(err, held.asked, deadline)
+		w.doubtLoss(lease, err, held.asked, deadline)
 		if err == nil {
 			if resumed.Fence() != held.fence {
 				w.t.Errorf("a lease with fence %d was resumed with %d", held.fence, resumed.Fence())

@@ -153,15 +153,16 @@ func (w *worker) release(lease *holdfast.Lease, asked time.Duration) {
 	defer cancel()
 	deadline := lease.Deadline()
 	err := lease.Release(ctx)
-	w.doubtLoss(err, asked, deadline)
+	w.doubtLoss(lease, err, asked, deadline)
 	w.expect(err, holdfast.ErrLost, holdfast.ErrUnavailable)
 }
 
 // doubtLoss checks that a lease is not falsely reported lost.
-func (w *worker) doubtLoss(err error, asked time.Duration, deadline time.Time) {
+func (w *worker) doubtLoss(lease *holdfast.Lease, err error, asked time.Duration, deadline time.Time) {
 	w.t.Helper()
 	if early := time.Until(deadline); errors.Is(err, holdfast.ErrLost) && early > 0 {
-		w.history.suspect(losesLeases, span{asked, w.history.now()}, "%s: a lease was reported lost %v before its deadline: %v", w.site.name, early, err)
+		w.history.suspect(losesLeases, span{asked, w.history.now()},
+			"%s: the lease on %q was reported lost %v before its deadline: %v", w.site.name, lease.Names(), early, err)
 	}
 }
 
