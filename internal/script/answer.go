@@ -68,7 +68,7 @@ func (a *Answer) Holder() *Holder {
 	return new(describeHolder(a.text(), a.number(1)))
 }
 
-// Replayed reports whether an answer of Shared comes from the second run of its batch.
+// Replayed reports whether an answer of Shared, Undeclared or Stale comes from the second run of its batch.
 func (a *Answer) Replayed() bool { return a.number(0) == 1 }
 
 // Indexes returns those of the keys that Drop has found to have waiters, or Vacant to have no string.

@@ -51,6 +51,9 @@ func (s *Store) noteFence(fence int64) {
 func (f *flight) judge(b *batch, e entry, r Result, proof *proofOfFlight) {
 	n, s, op := f.node, f.node.store, &e.op
 	succeeded := r.Verdict == script.Granted || r.Verdict == script.Done
+	if (r.Verdict == script.Undeclared || r.Verdict == script.Stale) && op.Releases() && r.Replayed() {
+		e.doubt.Store(true) // The next copy may find the lock gone.
+	}
 	switch {
 	case r.Verdict == script.Failed:
 		f.failBatch(b, conn.ScriptError(r.Failure()), []entry{e})

@@ -318,3 +318,20 @@ func TestReleaseFindsItsLockOnEitherSideOfAMigration(t *testing.T) {
 		wantRising(t, holder.Fence(), cycle(t, c.Mutex(name)))
 	}
 }
+
+// Releases that leave together share one script across the slots of a node.
+func TestClusterRecognisesRepeatedReleasesInSeveralSlots(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.Setup{Replicas: 1}.StartCluster(t)
+	network := redistest.NewNetwork(t, cluster.Nodes...)
+	c := connect(t, cluster.ClientVia(network))
+	var names []string
+	for i := range 30 {
+		names = append(names, "n"+strconv.Itoa(i))
+	}
+	lease := acquire(t, c.Multi(names))
+	for _, proxy := range network.Proxies() {
+		proxy.Replay(redistest.Scripts)
+	}
+	check(t, lease.Release(patiently(t)))
+}

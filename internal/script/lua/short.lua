@@ -91,10 +91,12 @@ if takes > 0 then
 end
 
 if leftOver and (spread or unchecked and ARGV[1] ~= '' and call('HGET', counter, 'term') ~= ARGV[1]) then
+  -- These are sent again under another receipt, so the client must be told if this batch has run before.
+  local replayed = receipt ~= '' and call('HGET', counter, sub(receipt, -2)) == receipt
   reply = reply or {0, 0}
   for _, i in ipairs(leftOver) do
     reply[#reply + 1] = i - 1
-    reply[#reply + 1] = {spread and 'undeclared' or 'stale'}
+    reply[#reply + 1] = {spread and 'undeclared' or 'stale', replayed and 1 or 0}
   end
   leftOver = nil
 end
