@@ -78,7 +78,7 @@ func (t *tally) String() string {
 
 func TestChaos(t *testing.T) {
 	var all tally
-	var failed atomic.Bool // stops the other topologies too
+	var failed atomic.Bool // ends a long run on the other topologies too
 	t.Cleanup(func() { t.Logf("in all: %v, with -chaos.seed %d", &all, *seed) })
 
 	for name, deploy := range topologies {
@@ -93,7 +93,7 @@ func TestChaos(t *testing.T) {
 
 			d := deploy(t)
 			nemesis := newNemesis(t, name, d, history)
-			for more := true; more && !t.Failed() && !failed.Load(); more = history.now() < *duration || !all.enough() {
+			for more := true; more && !t.Failed(); more = history.now() < *duration || !all.enough() && !failed.Load() {
 				faults := play(t, nemesis, newWorkload(t, d, history))
 				acquisitions := history.verify(t)
 				here.add(faults, acquisitions)
