@@ -17,8 +17,15 @@ const lagMemory = 3 * time.Second
 // acks is what a node expects of its replicas.
 type acks struct {
 	expected  atomic.Int64
+	returns   atomic.Int64 // how often that has risen
 	shortfall atomic.Pointer[time.Time]
 	waitErr   atomic.Pointer[error] // why the server cannot WAIT
+}
+
+func (a *acks) expect(count int) {
+	if a.expected.Swap(int64(count)) < int64(count) {
+		a.returns.Add(1)
+	}
 }
 
 // expectAcks waits for the replicas that keep up, so that a dead or loading one stops nothing.
@@ -26,9 +33,9 @@ func (n *node) expectAcks(v *view, sameReign bool) {
 	last := n.shortfall.Load()
 	switch lagging := sameReign && last != nil && time.Since(*last) < lagMemory; {
 	case !v.blind && !lagging:
-		n.expected.Store(int64(v.info.Prompt))
+		n.expect(v.info.Prompt)
 	case v.blind && !sameReign:
-		n.expected.Store(int64(v.term.Replicas.Count - v.term.Replicas.Excused))
+		n.expect(v.term.Replicas.Count - v.term.Replicas.Excused)
 	}
 }
 
@@ -68,7 +75,7 @@ func (n *node) countAcks(wait conn.Command, awaited int) int {
 		n.shortfall.Store(new(time.Now()))
 	}
 	if acked != awaited {
-		n.expected.Store(int64(acked))
+		n.expect(acked)
 	}
 	return acked
 }
@@ -96,7 +103,8 @@ func (n *node) verdict(v *view, w safety.Write, mayBlock bool) (p proof, decided
 	if !ok && !mayBlock {
 		return p, false, nil
 	}
-	pause := time.Until(askFrom) > 0
+	pause, returns := time.Until(askFrom) > 0, n.returns.Load()
+	missing := n.expected.Load() <= int64(w.Acked)
 	if pause { // If there is a successor already, the pause is in vain.
 		if _, err = n.testimony(v, w.Answered); err == nil {
 			fault.Sleep(n.store.ctx, time.Until(askFrom))
@@ -105,7 +113,8 @@ func (n *node) verdict(v *view, w safety.Write, mayBlock bool) (p proof, decided
 	if !ok && err == nil {
 		asked, err = n.testimony(v, askFrom)
 	}
-	if pause && err == nil {
+	// The proof says nothing of a replica that came back meanwhile, and may have left again.
+	if pause && err == nil && missing && n.returns.Load() == returns {
 		n.excuse(v, w.Acked, false)
 	}
 	return proof{safety.ProofByWitnesses(w, asked), n.contested(asked, true)}, true, err

@@ -60,7 +60,7 @@ func (n *node) upkeep(v *view) {
 					t.Absorb(&s.facts)
 				})
 			}
-			n.expected.Store(max(n.expected.Load(), int64(count)))
+			n.expect(max(int(n.expected.Load()), count))
 		})
 	}
 }

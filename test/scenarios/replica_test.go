@@ -78,3 +78,30 @@ func TestCrashAndPromotionKeepsLeasesAndCostsOneGrace(t *testing.T) {
 		wantKept(t, leases...)
 	})
 }
+
+// The replica comes back while a commit pauses for it, and is promoted before that pause is over.
+func TestCommitPausesAgainForAReplicaThatCameBackMeanwhile(t *testing.T) {
+	t.Parallel()
+	d, address := behindAnAddress(t)
+	c := veteran(t, d.connect())
+	lease := acquire(t, c.Mutex("job"))
+
+	d.replica.Pause()
+	cycle(t, c.Mutex("other"))
+	d.replica.Resume()
+	time.Sleep(2 * time.Second) // The client does not wait for the replica again yet.
+	paused := make(chan error, 1)
+	go func() { paused <- increment(t.Context(), lease, "writes") }()
+	waits := address.Commands("wait")
+	redistest.Eventually(t, patience, "the client to wait for the replica again", func() bool {
+		cycle(t, c.Mutex("other"))
+		return address.Commands("wait") > waits
+	})
+	d.replica.Promote()
+	cycle(t, c.Mutex("other"))
+	check(t, <-paused)
+
+	if increment(within(t, time.Second), lease, "writes") == nil {
+		t.Error("a commit succeeded that the promoted replica lacks")
+	}
+}
