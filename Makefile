@@ -48,7 +48,7 @@ MODEL ?= -model.schedules 1000000
 model: ## Run the model of the safety rule through a million schedules; MODEL holds its flags
 	go test ./internal/safety/model -v -count 1 -run TestRandomSchedules -timeout 0 $(MODEL)
 
-CHAOS ?= -chaos.faults 2000 -chaos.think 30ms -chaos.seed $(shell date +%s)
+CHAOS ?= -chaos.faults 2000 -chaos.think 40ms -chaos.seed $(shell date +%s)
 chaos: ## Run the fault harness for long; CHAOS holds its flags
 	$(WITH_SERVER) go test ./test/chaos -v -count 1 -run TestChaos -timeout 0 $(CHAOS)
 

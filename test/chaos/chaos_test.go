@@ -6,7 +6,7 @@
 //
 // A plain go test is a short run. For a long one, with progress:
 //
-//	go test ./test/chaos -v -run TestChaos -timeout 0 -chaos.faults 2000 -chaos.think 30ms
+//	go test ./test/chaos -v -run TestChaos -timeout 0 -chaos.faults 2000 -chaos.think 40ms
 //
 // A seed repeats the faults, though not the timing of the clients.
 package chaos_test
