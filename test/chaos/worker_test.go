@@ -97,10 +97,15 @@ func (w *worker) workAlone(r request) {
 	for _, name := range r.names {
 		alone.names = append(alone.names, name+unique)
 	}
-	for range max(r.limit/r.permits, 1) {
-		asked := w.history.now()
+	asked := w.history.now()
+	for held := range max(r.limit/r.permits, 1) {
 		lease, err := call(w, maxWait, alone.lock(w.site.client).TryAcquire)
-		if err != nil {
+		if held > 0 && errors.Is(err, holdfast.ErrBusy) {
+			// A semaphore whose list of holders an allkeys policy has taken admits nobody until they are gone.
+			w.history.count("semaphores closed")
+			w.history.suspect(losesData, span{asked, w.history.now()}, "%s: with %d of its holders: %v", w.site.name, held, err)
+			return
+		} else if err != nil {
 			w.expect(err, holdfast.ErrUnavailable, context.Canceled)
 			return
 		}
