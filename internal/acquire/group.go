@@ -93,8 +93,9 @@ func (g *group) take(ctx context.Context) error {
 	}
 	if err != nil {
 		g.abandon()
+		return fault.Abandon(g.id, err)
 	}
-	return err
+	return nil
 }
 
 // confirm writes the group's fence, the highest of its members', to every member. Once enough have it,

@@ -68,7 +68,7 @@ func (a *Answer) Holder() *Holder {
 	return new(describeHolder(a.text(), a.number(1)))
 }
 
-// Replayed reports whether an answer of Shared comes from the second run of its batch.
+// Replayed reports whether an answer of Shared, Undeclared or Stale comes from the second run of its batch.
 func (a *Answer) Replayed() bool { return a.number(0) == 1 }
 
 // Indexes returns the positions of some of the operation's keys: after Drop those that have waiters,
