@@ -103,13 +103,12 @@ func TestAnUnusableServerNeverRunsTheCommand(t *testing.T) {
 	try(proxy.URL()).prints("refused")
 	try(proxy.URL(), "-n", "-E", "0")
 
-	h.redis.Do("config", "set", "maxmemory", "100mb")
-	h.redis.Do("config", "set", "maxmemory-policy", "allkeys-lru")
-	try(h.redis.URL()).prints("allkeys-lru", "allow_eviction")
-	h.via(h.redis.URL()+"?allow_eviction=true").run(0, "run", "job", "--", "true")
-
 	h.redis.Do("config", "set", "requirepass", "right")
 	try("redis://:hunter2@" + h.redis.Addr()).prints("WRONGPASS")
+}
+
+func TestAnEvictingServerNeedsNoFlag(t *testing.T) {
+	newHost(t, redistest.Evicting("allkeys-lru")...).run(0, "run", "job", "--", "echo", "ran").printedOnly("ran\n")
 }
 
 func TestAWaitCoversAnOutageThatItStartsIn(t *testing.T) {

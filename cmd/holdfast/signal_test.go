@@ -101,7 +101,7 @@ func TestACutOffCommandIsDeadBeforeTheNextHolderStarts(t *testing.T) {
 			holder := h.via(proxy.URL()).startStubborn(append(flags, "--ttl", "2")...)
 			proxy.Blackhole()
 			h.takeOver()
-			holder.exits(exitLost).prints("TERM", "could not be renewed")
+			holder.exits(exitLost).prints("TERM", "renewed in time")
 		})
 	}
 }
