@@ -53,6 +53,10 @@ func (h *helpers) start(c *Command) (err error) {
 		_ = h.launcher.line.Close()
 		h.launcher = nil
 	}
+	if h.watchdog != nil && h.watchdog.dismissed { // by an earlier Run; it may not have ended yet
+		h.watchdog.reap()
+		h.watchdog = nil
+	}
 	if h.watchdog != nil && hasEnded(h.watchdog.pid) {
 		_ = h.watchdog.orders.Close()
 		h.watchdog = nil

@@ -36,6 +36,10 @@ func (c *Command) Run(lease Lease) (status int, err error) {
 	if <-h.ready; h.err != nil {
 		return 0, h.err
 	}
+	// This comes first, so that a new launcher does not inherit the TTOU that an earlier Run left ignored.
+	s.terminal = openTerminal()
+	defer s.terminal.close()
+	s.terminal.notify(h.events)
 	if err := h.start(c); err != nil {
 		return 0, err
 	}
@@ -45,9 +49,6 @@ func (c *Command) Run(lease Lease) (status int, err error) {
 	launcher := h.launcher
 	s.watchdog, s.group, h.launcher = h.watchdog, &group{id: launcher.pid}, nil
 	defer s.watchdog.dismiss()
-	s.terminal = openTerminal()
-	defer s.terminal.close()
-	s.terminal.notify(h.events)
 	s.terminal.offer(s.group)
 
 	next := s.enforce() // arms the watchdog, or ends the launcher if time has run out

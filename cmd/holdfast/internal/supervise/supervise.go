@@ -2,8 +2,8 @@
 // the command's process group, its use of the terminal, and the watchdog that
 // kills it if holdfast cannot.
 //
-// A process calls Find, Prepare, Run and Close, each once, because Run reaps
-// every child of the process and takes over signals.
+// A process calls Find and Prepare, then Run for one lease after another, and then Close.
+// It can have only one Command, because Run reaps every child of the process and takes over signals.
 package supervise
 
 import (

@@ -27,6 +27,8 @@ const (
 type watchdog struct {
 	pid    int // 0 once it has been reaped
 	orders *os.File
+
+	dismissed bool
 }
 
 // An order replaces the one before it.
@@ -85,6 +87,7 @@ func (w *watchdog) noteExit(pid int) {
 
 // dismiss ends the watchdog without its killing anything.
 func (w *watchdog) dismiss() {
+	w.dismissed = true
 	if w.pid != 0 {
 		_ = syscall.Kill(w.pid, syscall.SIGKILL)
 	}
