@@ -21,8 +21,8 @@ func refuseUnknownShells(root *cobra.Command) {
 	}
 }
 
-// completeName offers the names of the locks in use, as many as it finds in a moment.
-func completeName(srv *server) cobra.CompletionFunc {
+// completeName offers the names that list yields, as many as it finds in a moment.
+func completeName(srv *server, list lister) cobra.CompletionFunc {
 	const patience, enough = time.Second, 1000
 	return func(cmd *cobra.Command, args []string, typed string) (names []string, _ cobra.ShellCompDirective) {
 		if len(args) > 0 {
@@ -31,7 +31,7 @@ func completeName(srv *server) cobra.CompletionFunc {
 		ctx, cancel := context.WithTimeout(cmd.Context(), patience)
 		defer cancel()
 		_ = srv.with(func(client *holdfast.Client) error {
-			for status, err := range client.List(ctx, typed+"*") {
+			for status, err := range list(client, ctx, typed+"*") {
 				if err != nil || len(names) == enough {
 					break
 				}

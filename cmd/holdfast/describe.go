@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/holdfast/holdfast"
@@ -14,6 +15,34 @@ func span(d time.Duration) string {
 		return max(d, 0).Round(100 * time.Millisecond).String()
 	}
 	return d.Round(time.Second).String()
+}
+
+// age gives a duration in its two largest units, for a narrow column.
+func age(d time.Duration) string {
+	const minute, hour, day = 60, 60 * 60, 24 * 60 * 60
+	switch s := max(int64(d/time.Second), 0); {
+	case s < minute:
+		return fmt.Sprintf("%ds", s)
+	case s < hour:
+		return fmt.Sprintf("%dm%02ds", s/minute, s%minute)
+	case s < day:
+		return fmt.Sprintf("%dh%02dm", s/hour, s%hour/minute)
+	default:
+		return fmt.Sprintf("%dd%02dh", s/day, s%day/hour)
+	}
+}
+
+// quoteNames names a lease's locks, or the first few of many.
+func quoteNames(names []string) string {
+	const shown = 3
+	var quoted []string
+	for _, name := range names[:min(len(names), shown)] {
+		quoted = append(quoted, quote(name))
+	}
+	if len(names) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(quoted, ", "), len(names)-shown)
+	}
+	return strings.Join(quoted, ", ")
 }
 
 // number leaves out a zero, which stands for unknown.
@@ -59,6 +88,12 @@ func describeHolder(h holdfast.Holder) string {
 		who += " " + quote(h.Label)
 	}
 	return who
+}
+
+// describeRun follows a subject, as in "the run began ...".
+func describeRun(run *holdfast.Run) string {
+	return fmt.Sprintf("began %s ago on %s, and took %s", age(time.Since(run.Began)),
+		describeHolder(holdfast.Holder{Host: run.Host, PID: run.PID, Label: run.Label}), span(run.Ended.Sub(run.Began)))
 }
 
 // describeObstacle says why a lock cannot be had. h is zero if nobody holds it.

@@ -23,6 +23,16 @@ type (
 		NameBase64 []byte       `json:"name_base64,omitempty"` // if the name is not UTF-8
 		Holders    []holderJSON `json:"holders"`
 		Waiters    []partyJSON  `json:"waiters"`
+		LastRun    *runJSON     `json:"last_run,omitempty"`
+	}
+	runJSON struct {
+		Began      time.Time `json:"began"`
+		Ended      time.Time `json:"ended"`
+		Until      time.Time `json:"until"`
+		DurationMS int64     `json:"duration_ms"`
+		Host       string    `json:"host"`
+		PID        int       `json:"pid"`
+		Label      string    `json:"label"`
 	}
 	partyJSON struct {
 		Kind    string    `json:"kind"`
@@ -43,10 +53,8 @@ type (
 )
 
 func newStatusJSON(status holdfast.Status) statusJSON {
-	out := statusJSON{Name: status.Name, Holders: []holderJSON{}, Waiters: []partyJSON{}}
-	if !utf8.ValidString(status.Name) {
-		out.NameBase64 = []byte(status.Name)
-	}
+	out := statusJSON{Name: status.Name, Holders: []holderJSON{}, Waiters: []partyJSON{}, LastRun: newRunJSON(status.LastRun)}
+	out.NameBase64 = bytesUnlessUTF8(status.Name)
 	for _, h := range status.Holders {
 		holder := holderJSON{
 			partyJSON: partyJSON{h.Kind.String(), h.Host, h.PID, h.Label, h.Permits, h.Since.UTC()},
@@ -61,6 +69,20 @@ func newStatusJSON(status holdfast.Status) statusJSON {
 		out.Waiters = append(out.Waiters, partyJSON{w.Kind.String(), w.Host, w.PID, w.Label, w.Permits, w.Since.UTC()})
 	}
 	return out
+}
+
+func newRunJSON(run *holdfast.Run) *runJSON {
+	if run == nil {
+		return nil
+	}
+	return &runJSON{run.Began.UTC(), run.Ended.UTC(), run.Until.UTC(), run.Ended.Sub(run.Began).Milliseconds(), run.Host, run.PID, run.Label}
+}
+
+func bytesUnlessUTF8(name string) []byte {
+	if utf8.ValidString(name) {
+		return nil
+	}
+	return []byte(name)
 }
 
 func addJSONFlag(cmd *cobra.Command, asJSON *bool) {

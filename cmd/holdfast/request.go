@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/hint"
 )
 
@@ -33,9 +34,13 @@ type request struct {
 	permits    int
 	label      string
 	busyStatus exitStatus
+	anyOne     bool
+	verbose    bool
+	lead       bool // only run sets it
 }
 
-func (r *request) addFlags(cmd *cobra.Command) {
+// addWaitFlags adds the flags that wait has too.
+func (r *request) addWaitFlags(cmd *cobra.Command) {
 	r.flags = cmd.Flags()
 	r.flags.SortFlags = false
 	r.flags.SetNormalizeFunc(flockAliases)
@@ -43,10 +48,16 @@ func (r *request) addFlags(cmd *cobra.Command) {
 	r.flags.VarP(&r.wait, "wait", "w", "give up after this long (default: never)")
 	r.busyStatus = exitBusy
 	r.flags.VarP(&r.busyStatus, "conflict-exit-code", "E", "exit with this `status` on giving up")
+	r.flags.BoolVarP(&r.verbose, "verbose", "v", false, "report each step on stderr, and whom a wait is for")
+}
+
+func (r *request) addFlags(cmd *cobra.Command) {
+	r.addWaitFlags(cmd)
 	r.flags.BoolP("exclusive", "x", false, "take the lock alone, which is the default")
 	r.flags.BoolVarP(&r.shared, "shared", "s", false, "take the lock as one of many readers")
 	r.flags.IntVar(&r.limit, "limit", 0, "make the lock a semaphore of `N` permits")
 	r.flags.IntVar(&r.permits, "permits", 1, "take `N` of the semaphore's permits")
+	r.flags.BoolVar(&r.anyOne, "any", false, "take just one of the names, whichever is free first")
 	r.flags.StringVar(&r.label, "label", "", "`text` to show to whoever finds the lock busy")
 	r.flags.StringArrayVar(&r.named, "name", nil, "lock this `NAME`, whatever it looks like; may be repeated")
 }
@@ -60,6 +71,8 @@ func (r *request) check() error {
 		return usagef("give only one of --exclusive, --shared and --limit")
 	case given("permits") && !given("limit"):
 		return usagef("--permits needs --limit")
+	case r.anyOne && (r.shared || given("limit")):
+		return usagef("--any takes a name exclusively, without --shared or --limit")
 	case len(r.names) > 1 && (r.shared || given("limit")):
 		return usagef("several names can only be locked exclusively, without --shared or --limit")
 	case r.nonblock && r.wait.value > 0:
@@ -80,6 +93,8 @@ func (r *request) lock(client *holdfast.Client, wait duration, opts []holdfast.O
 		opts = append(opts, holdfast.WithLabel(r.label))
 	}
 	switch {
+	case r.anyOne:
+		return client.Any(r.names, opts...)
 	case len(r.names) > 1:
 		return client.Multi(r.names, opts...)
 	case r.shared:
@@ -90,34 +105,48 @@ func (r *request) lock(client *holdfast.Client, wait duration, opts []holdfast.O
 	return client.Mutex(r.names[0], opts...)
 }
 
-// take calls acquire with the lock, and shows on a terminal what it is waiting
-// for until acquire calls granted or returns.
+// take calls acquire with the lock, and shows what it is waiting for until acquire calls granted or
+// returns. granted gets the lease, or nil if that has already been released.
 func (r *request) take(
 	ctx context.Context, client *holdfast.Client, opts []holdfast.Option,
-	acquire func(lock *holdfast.Lock, granted func()) error,
+	acquire func(lock *holdfast.Lock, granted func(*holdfast.Lease)) error,
 ) error {
-	stopNotice := showWait(ctx, client, r.names)
+	stopNotice := notice{client: client, names: r.names, outages: r.lead, verbose: r.verbose}.show(ctx)
 	defer stopNotice()
-	held := false
-	granted := func() { held = true; stopNotice() }
-
-	// The library waits through an outage only on a server that it has reached. --wait covers the others too.
-	for wait, end := r.wait, time.Now().Add(r.wait.value); ; wait.value = max(time.Until(end), retryPause) {
-		err := acquire(r.lock(client, wait, opts), granted)
-		if held || !errors.Is(err, holdfast.ErrUnavailable) || !hint.Passing(err) || time.Until(end) <= 0 {
-			return r.explain(ctx, err)
+	began, held := time.Now(), false
+	granted := func(lease *holdfast.Lease) {
+		held = true
+		stopNotice()
+		if r.verbose && lease != nil {
+			say("acquired %s after %s, with fence %d", quoteNames(lease.Names()), span(time.Since(began)), lease.Fence())
 		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(min(retryPause, time.Until(end))):
+	}
+
+	wait, end := r.wait, began.Add(r.wait.value)
+	return r.explain(ctx, retryUntil(ctx, end, func() (bool, error) {
+		err := acquire(r.lock(client, wait, opts), granted)
+		wait.value = max(time.Until(end)-retryPause, retryPause)
+		return held, err
+	}))
+}
+
+// retryUntil repeats a try that finds the server unavailable, unless the try says that it is final.
+// The library waits through an outage only on a server that it has reached. --wait covers the others too.
+func retryUntil(ctx context.Context, end time.Time, try func() (final bool, err error)) error {
+	for {
+		final, err := try()
+		if final || !errors.Is(err, holdfast.ErrUnavailable) || !hint.Passing(err) || time.Until(end) <= 0 {
+			return err
+		}
+		if !fault.Sleep(ctx, min(retryPause, time.Until(end))) {
+			return ctx.Err()
 		}
 	}
 }
 
 // explain turns a failure to get the lock into the command's terms.
 func (r *request) explain(ctx context.Context, err error) error {
-	if errors.Is(err, context.Canceled) {
+	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	busy, ok := errors.AsType[*holdfast.BusyError](err)
@@ -125,7 +154,11 @@ func (r *request) explain(ctx context.Context, err error) error {
 		return err
 	}
 	exit := &exitError{status: int(r.busyStatus)}
-	if exit.status != 0 { // -E 0 makes busy a success, and success prints nothing
+	switch {
+	case exit.status == 0 && !r.verbose: // -E 0 makes busy a success, and success prints nothing
+	case r.anyOne && len(r.names) > 1:
+		exit.err = fmt.Errorf("every name is busy, such as %s: %s", quote(busy.Name), describeObstacle(busy.Holder))
+	default:
 		exit.err = fmt.Errorf("%s is busy: %s", quote(busy.Name), describeObstacle(busy.Holder))
 	}
 	return exit

@@ -22,7 +22,7 @@ use that when you know that the holder is dead.`,
   holdfast revoke builds --fence 1798779408123456   # one holder, as shown by status
   holdfast revoke deploy --now`,
 		Args:              oneName,
-		ValidArgsFunction: completeName(srv),
+		ValidArgsFunction: completeName(srv, (*holdfast.Client).List),
 		RunE: action(func(cmd *cobra.Command, args []string) error {
 			if cmd.Flags().Changed("fence") && opts.Fence <= 0 { // 0 would mean every holder
 				return usagef("--fence must be a holder's fence, as shown by status")

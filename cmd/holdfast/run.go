@@ -34,6 +34,7 @@ type runner struct {
 	request
 	ttl, maxHold, once, grace duration
 	shellLine, token          string
+	force                     bool
 
 	command *supervise.Command
 }
@@ -44,6 +45,7 @@ func newRun(srv *server) *cobra.Command {
 		Use: `run [flags] NAME COMMAND [ARG...]
   holdfast run [flags] NAME [NAME...] -- COMMAND [ARG...]
   holdfast run [flags] NAME -c 'SHELL LINE'
+  holdfast run [flags] --any NAME NAME... -- COMMAND [ARG...]
   holdfast run --token TOKEN -- COMMAND [ARG...]`,
 		Short: "Run a command while holding a lock",
 		Long: `Run takes the lock, runs the command and releases the lock once the command's whole
@@ -58,7 +60,9 @@ Exit status: the command's, or 128 plus its signal; 75 busy; 76 the lock was los
 		Example: `  holdfast run backup -- ./backup.sh                  # wait for a turn
   holdfast run -w 30 db cache -- ./migrate.sh         # both locks or neither
   holdfast run -n -E 0 --once 50m report -- ./report  # one host, once, from cron
-  holdfast run --limit 3 builds -c 'make && make test'`,
+  holdfast run --limit 3 builds -c 'make && make test'
+  holdfast run --any gpu0 gpu1 -- ./train             # the one in $HOLDFAST_NAME
+  holdfast run --lead scheduler -- ./scheduler        # one copy, with standbys`,
 		DisableFlagsInUseLine: true,
 		RunE: action(func(cmd *cobra.Command, args []string) error {
 			args, err := r.splitWords(args, cmd.ArgsLenAtDash() == 0)
@@ -76,8 +80,11 @@ Exit status: the command's, or 128 plus its signal; 75 busy; 76 the lock was los
 			ctx, signals := supervise.CatchSignals(cmd.Context())
 			r.command.Signals = signals
 			return srv.with(func(client *holdfast.Client) error {
-				if len(r.names) == 0 {
+				switch {
+				case len(r.names) == 0:
 					return r.runWithToken(ctx, client)
+				case r.lead:
+					return r.runAsLeader(ctx, client)
 				}
 				return r.runWithLock(ctx, client)
 			})
@@ -90,6 +97,8 @@ Exit status: the command's, or 128 plus its signal; 75 busy; 76 the lock was los
 	r.flags.Var(&r.maxHold, "max-hold", "stop the command so as to hold the lock no longer than this")
 	r.flags.Var(&r.grace, "grace", "time from TERM to KILL, at most half of --max-hold, and 3s if renewals fail (default 2s)")
 	r.flags.Var(&r.once, "once", "skip the command if a run that began within this long succeeded")
+	r.flags.BoolVar(&r.force, "force", false, "with --once, run the command even so")
+	r.flags.BoolVar(&r.lead, "lead", false, "be a standby: after a loss or an outage, wait and start the command again")
 	r.flags.StringVar(&r.token, "token", "", "tend the lock of this `token` from acquire, and leave it held (default $HOLDFAST_TOKEN)")
 	cmd.SetFlagErrorFunc(explainRunFlagError)
 	return cmd
@@ -108,10 +117,10 @@ func (r *runner) parse(args []string) (err error) {
 	case len(args) == 0:
 		return usagef("no command: put it after the name, as in: holdfast run NAME -- COMMAND [ARG...]")
 	}
-	if err := cmp.Or(r.check(), r.checkToken()); err != nil {
+	if err := cmp.Or(r.check(), r.checkToken(), r.checkLead(), r.checkOnce()); err != nil {
 		return err
 	}
-	if size := len(strings.Join(r.names, "\n")); size > maxValue {
+	if size := len(strings.Join(r.names, "\n")); size > maxValue && !r.anyOne {
 		return usagef("the names take %d bytes, and %s holds %d: use fewer or shorter ones", size, nameVariable, maxValue)
 	}
 
@@ -140,38 +149,51 @@ func (r *runner) checkToken() (err error) {
 		return usagef("no lock: give a NAME, as in: holdfast run NAME -- COMMAND [ARG...], or a token from acquire")
 	}
 	r.flags.Visit(func(flag *pflag.Flag) {
-		if !slices.Contains([]string{"token", "command", "ttl", "grace", "url"}, flag.Name) {
+		if !slices.Contains([]string{"token", "command", "ttl", "grace", "verbose", "url"}, flag.Name) {
 			err = usagef("--%s does not apply to a token, whose lock is already held", flag.Name)
 		}
 	})
 	return err
 }
 
-func (r *runner) runWithLock(ctx context.Context, client *holdfast.Client) error {
+func (r *runner) options() []holdfast.Option {
 	opts := append(r.maxHold.option(holdfast.WithMaxHold), r.ttl.option(holdfast.WithTTL)...)
+	if r.force {
+		opts = append(opts, holdfast.Reentrant()) // for runForced
+	}
+	return opts
+}
 
-	return r.take(ctx, client, opts, func(lock *holdfast.Lock, granted func()) error {
-		fn := func(ctx context.Context) error {
-			granted()
-			lease, _ := holdfast.FromContext(ctx)
-			return r.execute(ctx, lease)
-		}
+func (r *runner) runWithLock(ctx context.Context, client *holdfast.Client) error {
+	return r.take(ctx, client, r.options(), func(lock *holdfast.Lock, granted func(*holdfast.Lease)) error {
 		if r.once.given {
-			ran, err := lock.Once(ctx, r.once.value, fn)
-			if err == nil && !ran && stderrIsTerminal() {
-				granted()
-				fmt.Fprintf(os.Stderr, "holdfast: skipped, as a run succeeded within %v; leave out --once to force one\n", r.once.value)
-			}
-			return err
+			return r.runOnce(ctx, client, lock, granted)
 		}
-		return lock.Do(ctx, fn)
+		return lock.Do(ctx, r.job(granted))
 	})
+}
+
+// job returns the function that runs the command under the lease of its context.
+func (r *runner) job(granted func(*holdfast.Lease)) func(context.Context) error {
+	return func(ctx context.Context) error {
+		lease, _ := holdfast.FromContext(ctx)
+		granted(lease)
+		began := time.Now()
+		err := r.execute(ctx, lease)
+		if r.verbose && lease.Context().Err() == nil {
+			say("releasing %s after %s", quoteNames(lease.Names()), span(time.Since(began)))
+		}
+		return err
+	}
 }
 
 func (r *runner) runWithToken(ctx context.Context, client *holdfast.Client) error {
 	lease, err := client.Resume(ctx, r.token, r.ttl.option(holdfast.WithTTL)...)
 	if err != nil {
 		return r.explain(ctx, err)
+	}
+	if r.verbose {
+		say("resumed %s, with fence %d", quoteNames(lease.Names()), lease.Fence())
 	}
 	err = r.execute(ctx, lease)
 	if lease.Context().Err() == nil {

@@ -27,7 +27,7 @@ func newTable(w io.Writer, header ...string) *table {
 	return &table{out: bufio.NewWriter(w), header: header, widths: make([]int, len(header))}
 }
 
-// add escapes the cells and appends them as a row. An empty cell shows as a dash.
+// add escapes the cells and appends them as a row.
 func (t *table) add(cells ...string) {
 	if header := t.header; header != nil {
 		t.header = nil
@@ -35,10 +35,7 @@ func (t *table) add(cells ...string) {
 	}
 	row := make([]string, len(cells))
 	for i, cell := range cells {
-		if strings.TrimSpace(cell) != cell {
-			cell = quote(cell) // or the padding would hide its spaces
-		}
-		row[i] = cmp.Or(escape(cell), "-")
+		row[i] = escapeCell(cell)
 		if width := runewidth.StringWidth(row[i]); width <= maxColumn {
 			t.widths[i] = max(t.widths[i], width)
 		}
@@ -46,6 +43,14 @@ func (t *table) add(cells ...string) {
 	if t.rows = append(t.rows, row); len(t.rows) == tableBatch {
 		_ = t.flush() // the writer keeps its error for the last flush
 	}
+}
+
+// escapeCell is escape for a table, where an empty cell shows as a dash.
+func escapeCell(cell string) string {
+	if strings.TrimSpace(cell) != cell {
+		return quote(cell) // or the padding would hide its spaces
+	}
+	return cmp.Or(escape(cell), "-")
 }
 
 func (t *table) flush() error {

@@ -6,9 +6,11 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"strings"
 	"testing"
 
 	"github.com/creack/pty"
+	"github.com/mattn/go-runewidth"
 )
 
 const (
@@ -26,10 +28,15 @@ type console struct {
 
 func (h *host) console(cmd *exec.Cmd) *console {
 	h.Helper()
+	return h.consoleOfSize(cmd, 200, 24)
+}
+
+func (h *host) consoleOfSize(cmd *exec.Cmd, columns, rows uint16) *console {
+	h.Helper()
 	master, slave, err := pty.Open()
 	h.must(err)
 	defer slave.Close()
-	h.must(pty.Setsize(master, &pty.Winsize{Rows: 24, Cols: 200}))
+	h.must(pty.Setsize(master, &pty.Winsize{Rows: rows, Cols: columns}))
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = slave, slave, slave
 	cmd.SysProcAttr.Setctty = true
 	c := &console{process: h.launch(cmd), keyboard: master}
@@ -158,4 +165,24 @@ func TestWithNoShellCtrlZDoesNothing(t *testing.T) { // as under ssh -t and dock
 	h := newHost(t)
 	c := h.console(h.command(binary, "run", "job", "-c", `echo ready; read name; echo "hello $name"; exec sleep 60`))
 	c.expect("ready").press(ctrlZ).enter("Ada").expect("hello Ada").press(ctrlC).exits(130)
+}
+
+func TestListOnATerminalIsSortedAndFits(t *testing.T) {
+	h := newHost(t)
+	long := strings.Repeat("订单", 40)
+	for _, name := range []string{"d", long, "a", "e", "c"} {
+		h.acquire("--ttl", "1h", "--label", long, name)
+	}
+	h.run(0, "run", "--once", "1h", "b", "--", "true")
+	c := h.consoleOfSize(h.command(binary, "list"), 80, 24).expect("NAME", "ran ", "\n订单", "\n")
+	c.exits(0)
+	var initials []rune
+	for line := range strings.Lines(c.stdout.String()) {
+		if initials = append(initials, []rune(line)[0]); runewidth.StringWidth(line) > 80 {
+			t.Errorf("too wide: %s", line)
+		}
+	}
+	if string(initials) != "Nabcde订" {
+		t.Error(c.process)
+	}
 }

@@ -26,7 +26,9 @@ func newAcquire(srv *server) *cobra.Command {
 		Use:   "acquire --ttl DURATION [flags] NAME [NAME...]",
 		Short: "Take a lock that spans several steps, and print its token",
 		Long: `Acquire takes the lock, prints a token and exits with the lock held. Nothing renews it
-but renew and run --token, so --ttl must cover the longest gap between those.`,
+but renew and run --token, so --ttl must cover the longest gap between those.
+
+With --any it says on stderr which name it got, and run --token sets HOLDFAST_NAME to that.`,
 		Example: `  HOLDFAST_TOKEN=$(holdfast acquire --ttl 10m --label "release 1.4" deploy) || exit
   export HOLDFAST_TOKEN
   holdfast run -- ./migrate.sh
@@ -45,12 +47,15 @@ but renew and run --token, so --ttl must cover the longest gap between those.`,
 			ctx, _ := supervise.CatchSignals(cmd.Context())
 			opts := []holdfast.Option{holdfast.WithTTL(ttl.value), holdfast.WithoutRenewal()}
 			return srv.with(func(client *holdfast.Client) error {
-				return req.take(ctx, client, opts, func(lock *holdfast.Lock, granted func()) error {
+				return req.take(ctx, client, opts, func(lock *holdfast.Lock, granted func(*holdfast.Lease)) error {
 					lease, err := lock.Acquire(ctx)
 					if err != nil {
 						return err
 					}
-					granted()
+					granted(lease)
+					if req.anyOne && !req.verbose {
+						say("acquired %s", quoteNames(lease.Names()))
+					}
 					return printToken(cmd.Context(), client, lease.Detach())
 				})
 			})

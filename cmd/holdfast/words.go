@@ -37,6 +37,8 @@ func (r *runner) splitWords(words []string, dashed bool) (command []string, err 
 	switch {
 	case dashed:
 		return rest, nil
+	case r.anyOne: // which says that more names follow
+		return r.readNames(rest)
 	case len(rest) > 0 && r.flags.Changed("command"):
 		return nil, usagef("%s could be a name or a part of the line: put the whole line in quotes, and give several names as --name A --name B",
 			quote(rest[0]))
@@ -58,7 +60,7 @@ func (r *runner) parseFlags(words []string) (rest []string, dashed bool, err err
 	return r.flags.Args(), r.flags.ArgsLenAtDash() >= 0, nil
 }
 
-// splitNames reads more names and flags, then --, and then the command.
+// splitNames is readNames for words of which the first might be a command.
 func (r *runner) splitNames(words []string) (command []string, err error) {
 	dash := slices.Index(words, "--")
 	if first := words[0]; isCommand(first) || strings.HasPrefix(first, "./") || strings.HasPrefix(first, "../") {
@@ -66,6 +68,11 @@ func (r *runner) splitNames(words []string) (command []string, err error) {
 			"to run it", slices.Concat(r.names, []string{"--"}, words),
 			"to lock it", slices.Concat(r.withNameFlags(words[:dash]), words[dash:]))
 	}
+	return r.readNames(words)
+}
+
+// readNames reads more names and flags, then --, and then the command.
+func (r *runner) readNames(words []string) (command []string, err error) {
 	for dashed := false; !dashed && len(words) > 0; {
 		r.names = append(r.names, words[0])
 		named := len(r.named)
