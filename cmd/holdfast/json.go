@@ -34,6 +34,16 @@ type (
 		PID        int       `json:"pid"`
 		Label      string    `json:"label"`
 	}
+	eventJSON struct {
+		Time       time.Time   `json:"time"`
+		Event      string      `json:"event"`
+		Name       string      `json:"name,omitempty"`
+		NameBase64 []byte      `json:"name_base64,omitempty"`
+		Holder     *holderJSON `json:"holder,omitempty"`
+		Waiter     *partyJSON  `json:"waiter,omitempty"`
+		LastRun    *runJSON    `json:"last_run,omitempty"`
+		Detail     string      `json:"detail,omitempty"` // of an event that has no name
+	}
 	partyJSON struct {
 		Kind    string    `json:"kind"`
 		Host    string    `json:"host"`
@@ -54,7 +64,9 @@ type (
 
 func newStatusJSON(status holdfast.Status) statusJSON {
 	out := statusJSON{Name: status.Name, Holders: []holderJSON{}, Waiters: []partyJSON{}, LastRun: newRunJSON(status.LastRun)}
-	out.NameBase64 = bytesUnlessUTF8(status.Name)
+	if !utf8.ValidString(status.Name) {
+		out.NameBase64 = []byte(status.Name)
+	}
 	for _, h := range status.Holders {
 		holder := holderJSON{
 			partyJSON: partyJSON{h.Kind.String(), h.Host, h.PID, h.Label, h.Permits, h.Since.UTC()},
@@ -76,13 +88,6 @@ func newRunJSON(run *holdfast.Run) *runJSON {
 		return nil
 	}
 	return &runJSON{run.Began.UTC(), run.Ended.UTC(), run.Until.UTC(), run.Ended.Sub(run.Began).Milliseconds(), run.Host, run.PID, run.Label}
-}
-
-func bytesUnlessUTF8(name string) []byte {
-	if utf8.ValidString(name) {
-		return nil
-	}
-	return []byte(name)
 }
 
 func addJSONFlag(cmd *cobra.Command, asJSON *bool) {

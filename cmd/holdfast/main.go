@@ -48,7 +48,7 @@ Durations are seconds, as in 90 or 1.5, or have units, as in 1m30s or 7d.`,
 	cobra.EnableCommandSorting = false
 	root.AddCommand(
 		newRun(srv), newAcquire(srv), newRenew(srv), newRelease(srv), newWait(srv),
-		newStatus(srv), newList(srv), newRevoke(srv), newForget(srv), newDoctor(srv),
+		newStatus(srv), newList(srv), newWatch(srv), newExporter(srv), newRevoke(srv), newForget(srv), newDoctor(srv),
 	)
 	refuseUnknownShells(root)
 	return root

@@ -156,6 +156,7 @@ func TestEverySubcommandGivesUpOnASilentServer(t *testing.T) {
 	for _, url := range []string{refusing.URL(), silent.URL() + "?read_timeout=300ms"} {
 		for _, args := range [][]string{
 			{"status", "job"}, {"list"}, {"list", "--json"}, {"revoke", "job"}, {"doctor"}, {"renew", token}, {"release", token},
+			{"wait", "job"}, {"watch", "job"}, {"forget", "job"},
 			{"acquire", "--ttl", "1m", "job"}, {"run", "-n", "job", "--", "true"}, {"run", "--token", token, "--", "true"},
 		} {
 			all = append(all, h.via(url).start(args...))
