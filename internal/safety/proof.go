@@ -53,11 +53,12 @@ func (t *Term) Judge(w Write) (proven bool, askFrom time.Time) {
 	case surprise:
 		return false, w.Answered
 	}
-	return false, w.Sent.Add(-Freshness)
+	return false, w.Answered.Add(-Freshness) // The write may have run as late as its answer.
 }
 
 // Excuse follows the proof that Judge demanded for a lasting write, so that later ones need not
-// pause for the same replicas.
+// pause for the same replicas. It also follows Returned. The count of replicas must be the one that the
+// write was judged by, or a replica that has attached since would be excused too.
 func (t *Term) Excuse(acked int) { t.Replicas.Excused = max(t.Replicas.Count-acked, 0) }
 
 // Returned reports whether a write shows that an excused replica is back, so that it must be missed again.
@@ -70,6 +71,21 @@ func ProofByWitnesses(w Write, asked time.Time) time.Time {
 		return proof
 	}
 	return w.Sent
+}
+
+// Contested returns for how long after some moment the predecessor may go on granting. It knows
+// nothing of renewals here, and frees a lock at its old expiry. So a renewal counts only if the old
+// expiry is later than that. The moment is when witnesses were asked and confirmed this server, or
+// without them, when the renewal was sent.
+func (t *Term) Contested(at Time, witnessed bool) time.Duration {
+	if t.Promotion == "" {
+		return 0
+	}
+	confirmable := t.Began.Add(WitnessLag).Sub(at)
+	if witnessed && (t.Sentinels.Primary != "" || len(t.Slots) > 0) { // No majority names the predecessor any more.
+		confirmable = min(confirmable, 0)
+	}
+	return max(confirmable+Freshness, 0)
 }
 
 // ShareTestimony lets other clients use a confirmation. It keeps one that is nearly as recent, so
@@ -102,7 +118,8 @@ func ByMajority(testimonies []Testimony, witnesses int) Testimony {
 	for _, testimony := range testimonies {
 		if testimony == Superseded {
 			return Superseded
-		} else if testimony == Confirmed {
+		}
+		if testimony == Confirmed {
 			confirming++
 		}
 	}

@@ -79,7 +79,7 @@ func Begin(id string, stored, remembered *Term, f *Facts, evictionWaived bool) T
 	}
 
 	if stored != nil && !stored.Unproven && stored.RunID != "" && stored.History != "" && stored.History == f.Promotion &&
-		stored.Pinned == t.Pinned {
+		stored.Pinned == t.Pinned && stored.Eviction == t.Eviction {
 		t.Predecessor = Predecessor{RunID: stored.RunID, Began: stored.Began}
 	}
 	return t
@@ -95,7 +95,7 @@ func (t *Term) inherit(old *Term, f *Facts) {
 	if old.Matches(f) {
 		t.Seal, t.Replicas.Addresses, t.Deposed = old.Seal, old.Replicas.Addresses, old.Deposed
 	} else {
-		t.Sentinels.forgetPrimary(f.Promotion != "")
+		t.Sentinels.forgetPrimary(f.Promotion != "" && !f.NeverReplica)
 	}
 	t.Slots = old.Slots
 }
