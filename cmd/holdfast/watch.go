@@ -30,7 +30,7 @@ outage and recovered for Redis itself.
 
 It compares one reading of a lock with the next, so it can miss a short hold, and it shows
 a lapse as released. A new name under a PATTERN, a Redis glob, is seen only from the next
-search of the keys: within a second or so, or up to a minute among a million keys.`,
+search of the keys: within a second or so, or some 20 s among a million keys.`,
 		Example: `  holdfast watch '*'
   holdfast watch --json deploy 'gpu:*' >> locks.log`,
 		Args:              namesOrPatterns,
