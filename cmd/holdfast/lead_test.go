@@ -81,3 +81,12 @@ func TestARestartedDaemonHasAWatchdogToo(t *testing.T) {
 	p.signal(syscall.SIGSTOP)
 	h.awaitDeath(h.pid("child"))
 }
+
+func TestARestartedDaemonGetsTheTerminalAgain(t *testing.T) {
+	h := newHost(t)
+	sh := h.bash()
+	sh.enter(`holdfast run --lead --ttl 3 daemon -c 'echo ready; read name; echo "hello $name"; exec sleep 60'`).expect("ready")
+	h.run(0, "revoke", "daemon")
+	sh.expect("standing by", "ready").enter("Ada").expect("hello Ada").press(ctrlC).lastStatus("130")
+	h.wantFree("daemon")
+}

@@ -26,7 +26,8 @@ func (r *runner) runOnce(ctx context.Context, client *holdfast.Client, lock *hol
 		succeeded = err == nil
 		return err
 	}
-	ran, err := true, error(nil)
+	var err error
+	ran := true
 	if r.force {
 		err = r.runForced(ctx, client, lock, noted)
 	} else {
