@@ -13,7 +13,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST ?= dist
 
-.PHONY: help test test-servers test-on-kvrocks neighbours chaos soak bench lint tools dist install-check model
+.PHONY: help test test-servers test-on-kvrocks neighbours chaos soak bench lint tools dist install-check recipes model
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -78,6 +78,11 @@ $(GOLANGCI):
 
 dist: ## Build static archives of the command, with checksums
 	scripts/dist "$(DIST)" "$(VERSION)" $(PLATFORMS)
+
+recipes: export PATH := $(PATH):$(TOOLS)/actionlint/bin
+recipes: ## Check the recipes with the tools that read them (needs systemd, prometheus and micromamba)
+	test -x "$(TOOLS)/actionlint/bin/actionlint" || micromamba create -q -y -p "$(TOOLS)/actionlint" -c conda-forge actionlint shellcheck
+	examples/recipes/check
 
 install-check: ## Install the last commit in each of the ways that a user would
 	$(WITH_SERVER) test/install/check

@@ -30,7 +30,7 @@ func WriteTerm(counter, expected string, term *safety.Term) []any {
 	if replicas := term.Replicas.Addresses; len(replicas) >= 2 && len(term.Slots) == 0 {
 		mark = term.RunID + " " + strings.Join(replicas, " ")
 	}
-	return append(ReadTerm(counter), expected, EncodeTerm(term), Stamp(term), mark)
+	return append(ReadTerm(counter), expected, EncodeTerm(term), stamp(term), mark)
 }
 
 // EncodeTerm returns the record of a term.
@@ -39,9 +39,9 @@ func EncodeTerm(term *safety.Term) string {
 	return string(record)
 }
 
-// Stamp returns what a batch compares, to know that its client's idea of the term is good enough:
+// stamp returns what a batch compares, to know that its client's idea of the term is good enough:
 // the term's ID, and how many replicas must acknowledge a write.
-func Stamp(term *safety.Term) string {
+func stamp(term *safety.Term) string {
 	return term.ID + strconv.Itoa(term.Replicas.Count) + "-" + strconv.Itoa(term.Replicas.Excused)
 }
 
@@ -49,6 +49,7 @@ func Stamp(term *safety.Term) string {
 type TermReply struct {
 	Time   time.Time
 	Record string
+	Stamp  string       // as it is stored, since another version may make it differently
 	Term   *safety.Term // nil if there is no record, or it cannot be read
 	// Interpreter is an address in the server's memory.
 	Interpreter string
@@ -59,14 +60,15 @@ var errMalformed = errors.New("the server's reply is not the script's")
 // ParseTermReply reads the answer to ReadTerm or WriteTerm.
 func ParseTermReply(reply any) (TermReply, error) {
 	items, _ := reply.([]any)
-	if len(items) != 3 {
+	if len(items) != 4 {
 		return TermReply{}, errMalformed
 	}
 	micros, _ := items[0].(int64)
 	r := TermReply{Time: time.UnixMicro(micros)}
 	r.Record, _ = items[1].(string)
-	r.Interpreter, _ = items[2].(string)
-	if term := new(safety.Term); json.Unmarshal([]byte(r.Record), term) == nil && term.ID != "" {
+	r.Stamp, _ = items[2].(string)
+	r.Interpreter, _ = items[3].(string)
+	if term := new(safety.Term); json.Unmarshal([]byte(r.Record), term) == nil && term.ID != "" && r.Stamp != "" {
 		r.Term = term
 	}
 	return r, nil

@@ -183,3 +183,12 @@ func TestCommandsGoThroughHooksUnderTheCallersSpan(t *testing.T) {
 	expectSeen("{job}3")
 	expectSeen("{job}4")
 }
+
+func TestStampOfAnotherVersionIsUsedAsItIs(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	s := open(t, server.Client(), store.Config{})
+	mustTake(t.Context(), t, s, "first")
+	server.Do("hset", script.Counter(""), "term", "made in another way")
+	mustTake(t.Context(), t, s, "second")
+}

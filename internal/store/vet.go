@@ -301,7 +301,7 @@ func (n *node) load(s *sighting) error {
 // refresh takes in a look that travelled with a flight, and reports whether the view still held.
 func (n *node) refresh(v *view, l *look, sent time.Time) bool {
 	s, err := n.sight(l, sent)
-	if err != nil || !s.Term.Continues(&s.facts, n.store.config.AllowEviction) || script.Stamp(s.Term) != v.header.Stamp ||
+	if err != nil || !s.Term.Continues(&s.facts, n.store.config.AllowEviction) || s.Stamp != v.header.Stamp ||
 		s.Term.Began > v.term.Began {
 		return false
 	}

@@ -39,7 +39,7 @@ func (n *node) publish(s *sighting) *view {
 		program = script.Operations(v.term.Seal, v.term.Pinned)
 	}
 	floor := max(s.Time.UnixMicro(), n.store.highestFence.Load())
-	v.header = script.NewHeader(program, s.counter, script.Stamp(v.term), floor)
+	v.header = script.NewHeader(program, s.counter, s.Stamp, floor)
 
 	grace := config.Grace
 	if s.throwaway {

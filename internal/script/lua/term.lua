@@ -3,7 +3,7 @@
 -- KEYS  the counter
 -- ARGV  none, or the record that is expected, the new record, its stamp, and the mark of format 1
 --
--- The reply is the server's time, the record, and an address that differs between processes.
+-- The reply is the server's time, the record, its stamp, and an address that differs between processes.
 
 local record = call('HGET', counter, 'term-record') or ''
 if ARGV[1] == record then
@@ -14,4 +14,4 @@ if ARGV[1] == record then
   end
   record = ARGV[2]
 end
-return {clock(), record, tostring(call)}
+return {clock(), record, call('HGET', counter, 'term') or '', tostring(call)}
