@@ -11,7 +11,8 @@ import (
 
 // Any returns a lock that is granted on one of up to 1,000 mutexes, whichever is free first.
 // [Lease.Names] tells which. It picks at random among those that are free, and otherwise waits in the
-// queue of each. It passes over names that its context already holds. A quorum does not offer it.
+// queue of each. It passes over names that its context already holds or, with [Reentrant], nests in one.
+// It has no [Lock.Once] or [Lock.Memo], and a quorum does not offer it.
 func (c *Client) Any(names []string, opts ...Option) *Lock {
 	l := c.Multi(names, opts...)
 	if l.anyOne = true; l.err == nil && c.isQuorum() {

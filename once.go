@@ -31,7 +31,7 @@ func (l *Lock) Once(ctx context.Context, every time.Duration, fn func(context.Co
 	if err != nil {
 		return false, err
 	}
-	return lease.runAndRecord(ctx, func(ctx context.Context, last *store.Result) (record *script.Op, ran bool, err error) {
+	return lease.runAndRecord(ctx, script.LastRun(l.keys), func(ctx context.Context, last *store.Result) (record *script.Op, ran bool, err error) {
 		if last.RanWithin(every) {
 			return nil, false, nil
 		}
@@ -48,7 +48,7 @@ func (l *Lock) checkRun(verb string, period time.Duration, noFunction bool) erro
 	case period < time.Millisecond:
 		return invalid("a period of %v is under 1 ms", period)
 	case l.config.terms.Kind != script.Mutex || l.anyOne:
-		return invalid("%s needs an exclusive lock, and others may hold this one too", verb)
+		return invalid("%s needs an exclusive lock on fixed names: a Mutex or a Multi", verb)
 	case l.client.isQuorum():
 		return invalid("%s is not offered on a quorum, whose servers share no record of runs", verb)
 	}
@@ -59,17 +59,18 @@ func (l *Lease) record(began time.Time, period time.Duration) script.Op {
 	return script.RecordRun(l.lock.keys, l.holding.hold.Grant().Export(), &l.lock.config.terms, began, period)
 }
 
-// A job decides from the last run whether to run the user's function, and returns the record of a success.
+// A job decides from what the last run has left whether to run the user's function. It returns the
+// record of a success.
 type job func(ctx context.Context, last *store.Result) (record *script.Op, ran bool, err error)
 
 // runAndRecord keeps the lock until the record is stored, since whoever gets it next will look for that.
-func (l *Lease) runAndRecord(ctx context.Context, do job) (ran bool, err error) {
+func (l *Lease) runAndRecord(ctx context.Context, lookUp script.Op, do job) (ran bool, err error) {
 	c := l.lock.client
 	var record *script.Op
 	var recorded chan error
 	var own error
 	_, err = l.run(ctx, func(ctx context.Context) error {
-		last := c.insist(ctx, script.LastRun(l.lock.keys))
+		last := c.insist(ctx, lookUp)
 		if own = c.explain(ctx, last.Err); own == nil {
 			record, ran, own = do(ctx, &last)
 		}
@@ -134,12 +135,17 @@ func unrecorded(cause error) error {
 
 // insist runs an operation through outages, until the client is closed.
 func (c *Client) insist(ctx context.Context, op script.Op) (result store.Result) {
-	err := fault.Retry(ctx, func(err error) bool { return fault.IsOutage(err) && !c.closed.Load() }, nil, func() error {
+	err := c.rideOut(ctx, func() error {
 		result = c.stores[0].Do(ctx, op)
 		return result.Err
 	})
 	result.Err = err
 	return result
+}
+
+// rideOut calls try again after each outage, until ctx ends or the client is closed.
+func (c *Client) rideOut(ctx context.Context, try func() error) error {
+	return fault.Retry(ctx, func(err error) bool { return fault.IsOutage(err) && !c.closed.Load() }, nil, try)
 }
 
 // Forget removes the record of [Lock.Once] or [Lock.Memo] on a name, so that the next call runs. It is not

@@ -2,6 +2,7 @@ package holdfast
 
 import (
 	"cmp"
+	"container/list"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -52,12 +53,14 @@ func (c *Client) Spread(ctx context.Context, group string, names []string, fn fu
 	if member.err == nil {
 		member.config.policy.Fixed = false
 	}
+	membership, leave := context.WithCancel(ctx)
+	defer leave()
 	var failure error
-	err = member.Lead(ctx, func(ctx context.Context) error {
-		if failure == nil {
-			failure = s.run(ctx)
+	err = member.Lead(membership, func(ctx context.Context) error {
+		if failure = s.run(ctx); failure != nil {
+			leave() // Otherwise Lead would go on, if the membership was lost at the same time.
 		}
-		return cmp.Or(failure, ctx.Err())
+		return ctx.Err()
 	})
 	return cmp.Or(failure, ctx.Err(), err)
 }
@@ -75,6 +78,7 @@ type spread struct {
 type task struct {
 	key     script.Key
 	stop    context.CancelFunc
+	place   *list.Element // among the tasks that are kept
 	failure error
 }
 
@@ -85,7 +89,7 @@ func (s *spread) run(ctx context.Context) (failure error) {
 	go func() { broken <- s.followQuota(ctx, quotas) }()
 
 	running := map[script.Key]*task{}
-	var kept []*task // those that have not been told to stop, oldest first
+	var kept list.List // the tasks that have not been told to stop, oldest first
 	defer func() {
 		cancel()
 		for range len(running) {
@@ -106,20 +110,21 @@ func (s *spread) run(ctx context.Context) (failure error) {
 		case quota = <-quotas:
 		case t := <-finished:
 			delete(running, t.key)
-			if kept = slices.DeleteFunc(kept, func(other *task) bool { return other == t }); t.failure != nil {
+			if kept.Remove(t.place); t.failure != nil {
 				return t.failure
 			}
 		case <-look:
-			for _, key := range s.vacant(ctx, quota-len(kept), running) {
-				running[key] = s.start(ctx, key, finished)
-				kept = append(kept, running[key])
+			for _, key := range s.vacant(ctx, quota-kept.Len(), running) {
+				t := s.start(ctx, key, finished)
+				running[key], t.place = t, kept.PushBack(t)
 			}
 			look, looked = nil, time.Now()
 		}
-		for ; len(kept) > quota; kept = kept[:len(kept)-1] {
-			kept[len(kept)-1].stop()
+		for kept.Len() > quota {
+			newest, _ := kept.Remove(kept.Back()).(*task)
+			newest.stop()
 		}
-		if look == nil && len(kept) < quota {
+		if look == nil && kept.Len() < quota {
 			look = time.After(time.Until(looked.Add(vacancyInterval)))
 		}
 	}

@@ -1,6 +1,8 @@
 // Package holdfasttest gives tests a server for holdfast that runs inside the process. It runs the
 // real scripts, needs no Redis and grants locks as soon as it has started. A test can make it take
 // a lock away, or go down.
+//
+// It works inside a bubble of [testing/synctest], where a lapse or an hour's wait takes no time.
 package holdfasttest
 
 import (
@@ -14,7 +16,11 @@ import (
 	"github.com/holdfast/holdfast/internal/embedded"
 )
 
-// A Server is one test's own Redis, whose keys expire by the real clock. It is safe for concurrent
+// poolSize is so large that nobody waits for a connection. go-redis would time that wait with a timer
+// that it shares across the process, and no timer may leave a bubble.
+const poolSize = 1024
+
+// A Server is one test's own Redis, whose keys expire by the test's clock. It is safe for concurrent
 // use.
 type Server struct {
 	t      testing.TB
@@ -28,14 +34,15 @@ type Server struct {
 	operators []*holdfast.Client
 }
 
-// New starts a server on a free loopback port. It stops, with its clients, when the test ends.
+// New starts a server. It stops, with its clients, when the test ends. Inside [testing/synctest.Test],
+// pass the t of the bubble.
 func New(t testing.TB) *Server {
 	t.Helper()
-	server, err := embedded.Start()
+	server, err := embedded.New()
 	if err != nil {
 		t.Fatalf("holdfasttest: %v", err)
 	}
-	s := &Server{t: t, server: server, rdb: redis.NewClient(&redis.Options{Addr: server.Addr()})}
+	s := &Server{t: t, server: server, rdb: redis.NewClient(&redis.Options{Addr: "holdfasttest", Dialer: server.Dial, PoolSize: poolSize})}
 	s.operators = append(s.operators, holdfast.New(s.rdb)) // for clients that come by Addr or URL
 	t.Cleanup(s.close)
 	return s
@@ -54,9 +61,19 @@ func (s *Server) Client(opts ...holdfast.Option) *holdfast.Client {
 
 // Addr returns the server's host and port, for a Redis client that reads what
 // [holdfast.Lease.Commit] wrote. The server is miniredis, which has most of Redis's commands.
-func (s *Server) Addr() string { return s.server.Addr() }
+//
+// The first call opens a loopback port. Do not call it in a bubble, whose clock stands still for as long
+// as a socket is open.
+func (s *Server) Addr() string {
+	s.t.Helper()
+	if err := s.server.Listen(); err != nil {
+		s.t.Errorf("holdfasttest: %v", err)
+		return ""
+	}
+	return s.server.Addr()
+}
 
-// URL returns the server's address as [holdfast.Open] and the holdfast command take it.
+// URL returns [Server.Addr] as [holdfast.Open] and the holdfast command take it.
 func (s *Server) URL() string { return "redis://" + s.Addr() }
 
 // SetDown makes the server refuse every command, or serve again. While it is down, requests fail

@@ -137,6 +137,7 @@ func ParsePush(message string) (Push, bool) {
 // A Run is a successful run under a lock. Only Began is known of one that the first release recorded.
 type Run struct {
 	Began, Ended, Until time.Time // on the server's clock
+	Left                time.Duration // from the reading to Until
 	PID                 int
 	Host, Label         string
 }
@@ -147,6 +148,7 @@ func (a *Answer) Run() *Run {
 		return nil
 	}
 	run := &Run{Began: time.UnixMilli(a.number(0)), Until: time.UnixMilli(a.Time.UnixMilli() + a.number(1))}
+	run.Left = time.Duration(max(a.number(1), 0)) * time.Millisecond
 	if f := (fields{rest: a.text()}); f.word() == "run1" && f.number() == a.number(0) {
 		run.Ended, run.PID, run.Host, run.Label = time.UnixMilli(f.number()), int(f.number()), f.word(), f.rest
 	}

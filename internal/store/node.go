@@ -30,7 +30,7 @@ type node struct {
 	health
 	knowledge
 	witnessing
-	tracker tracker
+	tracker *tracker
 
 	mu       sync.Mutex
 	pending  []entry
@@ -45,6 +45,7 @@ type node struct {
 
 func newNode(store *Store, server *conn.Server) *node {
 	n := &node{store: store, server: server, wake: make(chan bool, maxLanes)}
+	n.tracker = sharedTrackers.get(server.Identity())
 	n.recovery.probe, n.opening.probe = n.probeRecovery, n.probeOpening
 	return n
 }

@@ -32,7 +32,7 @@ type Store struct {
 	config     Config
 	ids        *script.IDs
 	spareCalls sync.Pool
-	watches    watches
+	watches    *watches
 
 	only  *node // nil if the deployment has a router
 	mu    sync.RWMutex
@@ -57,6 +57,7 @@ type Store struct {
 // New returns the store of a deployment. It does no I/O.
 func New(deployment *conn.Deployment, config Config) *Store {
 	s := &Store{deployment: deployment, config: config, ids: script.NewIDs(), nodes: map[*conn.Server]*node{}, created: time.Now()}
+	s.watches = sharedWatches.get(deployment.Identity())
 	s.spareCalls.New = func() any { return &call{done: make(chan struct{}, 1)} }
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	if server := deployment.Only(); server != nil {

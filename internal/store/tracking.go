@@ -16,6 +16,13 @@ import (
 // A tracker pings a connection that has been quiet for this long, and closes one that nobody needs.
 const trackerPeriod = 10 * time.Second
 
+// Stores that use one go-redis client share their watches and trackers. A connection sends its news to
+// one place only, and sends none of its own writes.
+var (
+	sharedWatches  registry[watches]
+	sharedTrackers registry[tracker]
+)
+
 // watches are those who want to hear of changes to keys. Redis tells of one change to a key that a
 // connection has read, so each flight that reads or renews a watched key asks to hear of the next.
 type watches struct {
@@ -30,7 +37,7 @@ type watch struct{ changed func() }
 // Watch calls a function, which must not block, when one of the keys may have changed since it was
 // last read or renewed through this store. That is only a hint: see Tracks.
 func (s *Store) Watch(keys []string, changed func()) (stop func()) {
-	all, w := &s.watches, &watch{changed}
+	all, w := s.watches, &watch{changed}
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.byKey == nil {
@@ -106,7 +113,7 @@ func (t *tracker) restart() {
 // track asks for news of the watched keys of some operations. A read is tracked before it runs, so that
 // no change is missed. A renewal is tracked afterwards, since its own write would end the tracking.
 func (f *flight) track(pipe *conn.Pipeline, wanted func(*script.Op) bool) {
-	n, all := f.node, &f.node.store.watches
+	n, all := f.node, f.node.store.watches
 	if all.count.Load() == 0 || n.tracker.refused.Load() {
 		return
 	}
@@ -114,7 +121,9 @@ func (f *flight) track(pipe *conn.Pipeline, wanted func(*script.Op) bool) {
 	flush := func() {
 		id := n.tracker.id.Load()
 		if len(read) > 1 && id == 0 {
-			n.inBackground(&n.tracker.running, n.listenForChanges)
+			if n.tracker.running.CompareAndSwap(false, true) {
+				go n.listenForChanges()
+			}
 		} else if len(read) > 1 {
 			if !f.tracking.Sent() { // With OPTIN, the connection tracks nothing else when it is back in the user's pool.
 				f.tracking = pipe.Add("client", "tracking", "on", "redirect", id, "optin", "noloop")
@@ -148,13 +157,18 @@ func (n *node) noteTracking(err error) {
 	if err != nil && strings.Contains(err.Error(), "does not exist") {
 		n.tracker.restart()
 	} else if err != nil {
-		n.tracker.refused.Store(true)
+		n.tracker.refused.Store(isRefusal(err))
 		n.tracker.restart()
 	}
 }
 
+// isRefusal tells a server that does not offer tracking from one that is in trouble.
+func isRefusal(err error) bool {
+	return errors.Is(err, conn.ErrNoTracking) || conn.IsReply(err) && !fault.IsOutage(conn.Classify(err, true))
+}
+
 func (n *node) listenForChanges() {
-	t, all := &n.tracker, &n.store.watches
+	t, all := n.tracker, n.store.watches
 	ctx, cancel := context.WithCancel(n.store.ctx)
 	defer cancel()
 	t.cancel.Store(&cancel)
@@ -171,7 +185,7 @@ func (n *node) listenForChanges() {
 			return all.count.Load() > 0 || event.Kind != conn.Silence
 		})
 	}
-	if t.id.Store(0); errors.Is(err, conn.ErrNoTracking) || conn.IsReply(err) && !fault.IsOutage(conn.Classify(err, true)) {
+	if t.id.Store(0); isRefusal(err) {
 		t.refused.Store(true)
 	} else if err != nil {
 		fault.Sleep(n.store.ctx, outageMemory)
@@ -182,9 +196,9 @@ func (n *node) listenForChanges() {
 	}
 }
 
-// tellWatchers passes on the news of this client's own writes, of which Redis does not tell it.
+// tellWatchers passes on the news of a flight's own writes, of which Redis does not tell its connection.
 func (f *flight) tellWatchers() {
-	all := &f.node.store.watches
+	all := f.node.store.watches
 	if all.count.Load() == 0 {
 		return
 	}

@@ -60,6 +60,15 @@ var behaviours = []struct {
 	{"CommitSurvivesRenewals", commitSurvivesRenewals},
 	{"RevokePicksAndSpares", revokePicksAndSpares},
 	{"ListFindsEveryLock", listFindsEveryLock},
+	{"WatchSeesEveryKindOfChange", watchSeesEveryKindOfChange},
+	{"WantedTellsOfAWaiter", wantedTellsOfAWaiter},
+	{"AnyTakesOneFreeName", anyTakesOneFreeName},
+	{"AnyWaitsInEveryQueue", anyWaitsInEveryQueue},
+	{"MemoComputesOnce", memoComputesOnce},
+	{"RunsAreListedAndForgotten", runsAreListedAndForgotten},
+	{"SpreadSharesEvenly", spreadSharesEvenly},
+	{"DowngradeLetsNoWriterIn", downgradeLetsNoWriterIn},
+	{"LatchCountsParties", latchCountsParties},
 }
 
 func TestBehaviour(t *testing.T) {

@@ -1,0 +1,16 @@
+package conn
+
+import "github.com/redis/go-redis/v9"
+
+// Identity returns a comparable value that is the same for deployments that share their connections.
+func (d *Deployment) Identity() any {
+	if d.only != nil {
+		return d.only.Identity()
+	} else if cluster, ok := d.rdb.(interface{ Options() *redis.ClusterOptions }); ok {
+		return cluster.Options() // The client itself may be a wrapper that cannot be compared.
+	}
+	return d
+}
+
+// Identity returns a comparable value that is the same for servers that share their connections.
+func (s *Server) Identity() any { return s.rdb }
