@@ -1,6 +1,7 @@
 package script
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -24,7 +25,7 @@ func NewHeader(program Program, counter, stamp string, floor int64) Header {
 }
 
 // Heading returns the beginning of the record of a holder that is granted at a time on the server's clock.
-func Heading(since time.Time) any { return Marker + strconv.FormatInt(since.UnixMilli(), 10) + " h " }
+func Heading(since time.Time) any { return fmt.Sprintf("%s%013d h ", Marker, since.UnixMilli()) }
 
 // A Batch is one run of the program.
 type Batch struct {

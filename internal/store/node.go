@@ -164,7 +164,9 @@ func (n *node) depart(f *flight) bool {
 	}
 	if len(f.entries) == 0 {
 		n.busy--
-		n.resting++
+		if n.resting++; n.store.ctx.Err() != nil {
+			n.retireSenders()
+		}
 		return false
 	}
 	f.boarded = now
@@ -208,8 +210,8 @@ func (n *node) watch() {
 		n.busy--
 		return true
 	})
-	for ; !n.active && n.resting > 0; n.resting-- {
-		n.wake <- false
+	if !n.active {
+		n.retireSenders()
 	}
 	if n.active = false; len(n.flights) > 0 || n.resting > 0 {
 		n.watchdog.Reset(minPatience / 3)
@@ -222,6 +224,13 @@ func (n *node) watch() {
 	}
 	if len(overdue) > 0 {
 		n.overtake(overdue)
+	}
+}
+
+// retireSenders ends those that rest. The caller holds n.mu.
+func (n *node) retireSenders() {
+	for ; n.resting > 0; n.resting-- {
+		n.wake <- false
 	}
 }
 

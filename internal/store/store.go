@@ -225,6 +225,9 @@ func Close(ctx context.Context, stores []*Store) {
 			s.cancel()
 			for _, n := range s.knownNodes() {
 				n.sentinels.close()
+				n.mu.Lock()
+				n.retireSenders()
+				n.mu.Unlock()
 			}
 			s.deployment.Close()
 		})
