@@ -29,6 +29,9 @@ definitions[#definitions + 1] = function()
     elseif not mayGrant then
       return {'grace'}
     else
+      -- The reader keeps the owner's host and label, of which a client that has resumed it knows nothing.
+      local termsAndWho = '^([^ ]+ . %d+ %d+ %d+ %d+ %d+ )(.*)$'
+      ticket.text = match(text, termsAndWho) .. select(2, match(owner.ticket, termsAndWho))
       dismiss(lock, owner)
       reader = admit(lock, ticket, ticket.ttl)
     end
