@@ -21,6 +21,7 @@ type want struct {
 	cancel         context.CancelFunc
 	granted        chan *holdfast.Lease
 	lease          *holdfast.Lease
+	other          *holdfast.Lease // holds the second name of an Any
 }
 
 // model is what one name should do: grant in order of arrival to whoever fits.
@@ -79,12 +80,15 @@ func (m *machine) draw(r *rapid.T) (*want, *holdfast.Lock) {
 	m.made++
 	w := &want{label: fmt.Sprint(m.made), granted: make(chan *holdfast.Lease, 1)}
 	label := holdfast.WithLabel(w.label)
-	switch rapid.IntRange(0, 3).Draw(r, "kind") {
+	switch rapid.IntRange(0, 4).Draw(r, "kind") {
 	case 0:
 		return w, m.client.Mutex(m.name, label)
 	case 1:
 		w.permits = 1
 		return w, m.client.Shared(m.name, label)
+	case 2:
+		w.other = take(m.t, m.client.Mutex(m.name+"/"+w.label))
+		return w, m.client.Any(append(w.other.Names(), m.name), label)
 	}
 	w.limit = rapid.IntRange(1, 5).Draw(r, "limit")
 	w.permits = rapid.IntRange(1, w.limit).Draw(r, "permits")
@@ -143,14 +147,41 @@ func (m *machine) HandOver(r *rapid.T) {
 	ok(m.t, err)
 }
 
+// Divert frees the second name of an Any, which must then leave this queue.
+func (m *machine) Divert(r *rapid.T) {
+	w := pick(r, m.waiters, func(w *want) bool { return w.other != nil })
+	m.waiters = slices.DeleteFunc(m.waiters, func(other *want) bool { return other == w })
+	ok(m.t, w.other.Release(m.t.Context()))
+	if lease := <-w.granted; !slices.Equal(lease.Names(), w.other.Names()) {
+		r.Fatalf("%v came free, and it got %v", w.other.Names(), lease.Names())
+	}
+}
+
+func (m *machine) Downgrade(r *rapid.T) {
+	w := pick(r, m.holders, func(w *want) bool { return w.permits == 0 })
+	reader, err := w.lease.Downgrade(m.t.Context())
+	ok(m.t, err)
+	w.permits = 1
+	m.grant(r, w, reader)
+}
+
+func pick(r *rapid.T, from []*want, fits func(*want) bool) *want {
+	from = slices.DeleteFunc(slices.Clone(from), func(w *want) bool { return !fits(w) })
+	return remove(r, &from)
+}
+
+func (m *machine) grant(r *rapid.T, w *want, lease *holdfast.Lease) {
+	if lease.Fence() <= m.fence || !slices.Equal(lease.Names(), []string{m.name}) {
+		r.Fatalf("fence %d on %v follows %d", lease.Fence(), lease.Names(), m.fence)
+	}
+	w.lease, m.fence = lease, lease.Fence()
+}
+
 func (m *machine) Check(r *rapid.T) {
 	granted := m.settle()
 	redistest.Eventually(m.t, patience, m.String(), func() bool { return describe(status(m.t, m.client, m.name)) == m.String() })
 	for _, w := range granted {
-		if w.lease = <-w.granted; w.lease.Fence() <= m.fence {
-			r.Fatalf("fence %d follows %d", w.lease.Fence(), m.fence)
-		}
-		m.fence = w.lease.Fence()
+		m.grant(r, w, <-w.granted)
 	}
 }
 

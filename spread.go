@@ -40,6 +40,8 @@ func (c *Client) Spread(ctx context.Context, group string, names []string, fn fu
 	switch {
 	case err != nil:
 		return err
+	case len(s.roll) > maxName:
+		return invalid("a group's name of %d bytes is over %d", len(group), maxName-len(membersSuffix))
 	case fn == nil:
 		return errNoFunction
 	case len(names) == 0 || len(names) > maxSpread:

@@ -1,0 +1,115 @@
+package holdfast_test
+
+import (
+	"context"
+	"strconv"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/holdfast/holdfast"
+)
+
+func numbered(n int) []string {
+	names := make([]string, n)
+	for i := range names {
+		names[i] = strconv.Itoa(i)
+	}
+	return names
+}
+
+// With one chance in four each time, a name is missed 200 times with a chance of 1e-25.
+func TestAnySpreadsOverTheFreeNames(t *testing.T) {
+	c, names := connect(t, start(t)), numbered(8)
+	take(t, c.Multi(names[4:]))
+	picked := map[string]int{}
+	for range 200 {
+		lease := take(t, c.Any(names))
+		picked[lease.Names()[0]]++
+		ok(t, lease.Release(t.Context()))
+	}
+	if len(picked) != 4 || picked["0"]*picked["1"]*picked["2"]*picked["3"] == 0 {
+		t.Fatalf("it picked %v", picked)
+	}
+}
+
+func TestAnyExcludesAndStarvesNobody(t *testing.T) {
+	server, names := start(t), numbered(3)
+	clients := []*holdfast.Client{connect(t, server), connect(t, server), connect(t, server)}
+	ctx := within(t, 2*patience)
+	var inside [3]atomic.Int32
+	together(12, func(i int) {
+		lock := clients[i%3].Any(names, holdfast.WithTTL(longTTL))
+		if i >= 9 {
+			lock = clients[i%3].Mutex(names[i%3], holdfast.WithTTL(longTTL))
+		}
+		for range 20 {
+			if err := lock.Do(ctx, func(ctx context.Context) error {
+				lease, _ := holdfast.FromContext(ctx)
+				n, _ := strconv.Atoi(lease.Names()[0])
+				defer inside[n].Add(-1)
+				if inside[n].Add(1) > 1 {
+					t.Errorf("%d has two holders", n)
+				}
+				time.Sleep(time.Millisecond)
+				return nil
+			}); err != nil {
+				t.Error(err)
+				return
+			}
+		}
+	})
+	take(t, clients[0].Multi(names)) // No spare grant was kept.
+}
+
+func TestAnyWaitsWithoutPolling(t *testing.T) {
+	server, proxy := proxied(t)
+	c, other, names := connect(t, proxy), connect(t, server), numbered(4)
+	all := take(t, other.Multi(names))
+	next := acquireLater(t, c.Any(names))
+	for _, name := range names {
+		awaitWaiters(t, other, name, 1)
+	}
+	began, before := time.Now(), proxy.Commands("evalsha")
+	time.Sleep(time.Second)
+	// Each place is kept alive twice a second, and is asked after a few times until the subscription is up.
+	if sent, most := proxy.Commands("evalsha")-before, float64(len(names))*(2*time.Since(began).Seconds()+3); float64(sent) > most {
+		t.Fatalf("it sent %d scripts, and keeping its places takes %.0f at most", sent, most)
+	}
+	ok(t, all.Release(t.Context()))
+	next()
+}
+
+func TestAnyThatGivesUpLeavesNoPlace(t *testing.T) {
+	c, names := connect(t, start(t)), numbered(3)
+	all := take(t, c.Multi(names, holdfast.WithLabel("all")))
+	_, err := c.Any(names, holdfast.WithWait(500*time.Millisecond)).Acquire(t.Context())
+	is(t, err, holdfast.ErrBusy, `"all"`, "ran out")
+	for _, name := range names {
+		awaitWaiters(t, c, name, 0)
+	}
+	ok(t, all.Release(t.Context()))
+	ok(t, tryErr(t, c.Multi(names)))
+}
+
+func TestAnyPassesOverWhatItsContextHolds(t *testing.T) {
+	c, names := connect(t, start(t)), numbered(2)
+	first := take(t, c.Any(names))
+	second, err := c.Any(names).Acquire(first.Context())
+	ok(t, err)
+	_, err = c.Any(names).Acquire(second.Context())
+	is(t, err, holdfast.ErrDeadlock)
+
+	for _, lease := range []*holdfast.Lease{first, second} {
+		if held, _ := holdfast.Holding(second.Context(), lease.Names()[0]); held != lease {
+			t.Fatalf("the context does not hold %v", lease.Names())
+		}
+	}
+	if held, found := holdfast.Holding(first.Context(), second.Names()[0]); found || held != nil {
+		t.Fatal("the outer context holds the inner lease")
+	}
+	nested, err := c.Any(names, holdfast.Reentrant()).Acquire(first.Context())
+	if ok(t, err); nested.Fence() != first.Fence() || nested.Names()[0] != first.Names()[0] {
+		t.Fatalf("it got %v, and did not nest in %v", nested.Names(), first.Names())
+	}
+}
