@@ -173,3 +173,160 @@ func ExampleClient_List() {
 	}
 	// Output: job:render semaphore <nil>
 }
+
+func ExampleClient_Any() {
+	ctx, locks, stop := demo()
+	defer stop()
+
+	_, _ = locks.Mutex("gpu:0").Acquire(ctx) // Somebody has this one.
+	_ = locks.Any([]string{"gpu:0", "gpu:1"}).Do(ctx, func(ctx context.Context) error {
+		lease, _ := holdfast.FromContext(ctx)
+		fmt.Println("rendering on", lease.Names()[0])
+		return nil
+	})
+	// Output: rendering on gpu:1
+}
+
+func ExampleClient_Watch() {
+	ctx, locks, stop := demo()
+	defer stop()
+
+	for status, err := range locks.Watch(ctx, "scheduler") {
+		if err != nil {
+			log.Print(err)
+		} else if len(status.Holders) == 0 {
+			fmt.Println("nobody leads")
+			_, _ = locks.Mutex("scheduler", holdfast.WithLabel("pod-a")).Acquire(ctx) // as another process would
+		} else {
+			fmt.Println(status.Holders[0].Label, "leads")
+			break
+		}
+	}
+	// Output:
+	// nobody leads
+	// pod-a leads
+}
+
+func ExampleLease_Wanted() {
+	ctx, locks, stop := demo()
+	defer stop()
+
+	idle, _ := locks.Mutex("printer").Acquire(ctx)
+	go func() {
+		<-idle.Wanted()
+		fmt.Println("giving way")
+		_ = idle.Release(ctx)
+	}()
+
+	_, err := locks.Mutex("printer").Acquire(ctx)
+	fmt.Println(err)
+	// Output:
+	// giving way
+	// <nil>
+}
+
+func ExampleLock_Memo() {
+	ctx, locks, stop := demo()
+	defer stop()
+
+	for range 2 { // as two hosts would, or a request and its retry
+		receipt, err := locks.Mutex("charge:42").Memo(ctx, 24*time.Hour, func(context.Context) ([]byte, error) {
+			fmt.Println("charging")
+			return []byte("receipt 7"), nil
+		})
+		fmt.Println(string(receipt), err)
+	}
+	// Output:
+	// charging
+	// receipt 7 <nil>
+	// receipt 7 <nil>
+}
+
+func ExampleClient_Forget() {
+	ctx, locks, stop := demo()
+	defer stop()
+
+	report, write := locks.Mutex("report"), func(context.Context) error { return nil }
+	_, _ = report.Once(ctx, time.Hour, write)
+	_ = locks.Forget(ctx, "report")
+	fmt.Println(report.Once(ctx, time.Hour, write))
+	// Output: true <nil>
+}
+
+func ExampleClient_ListAll() {
+	ctx, locks, stop := demo()
+	defer stop()
+
+	_, _ = locks.Mutex("job:backup", holdfast.WithLabel("pod-a")).Once(ctx, time.Hour, func(context.Context) error { return nil })
+	for status, err := range locks.ListAll(ctx, "job:*") {
+		fmt.Println(status.Name, "last ran on", status.LastRun.Label, err)
+	}
+	// Output: job:backup last ran on pod-a <nil>
+}
+
+func ExampleClient_Spread() {
+	ctx, locks, stop := demo()
+	defer stop()
+
+	ctx, shutDown := context.WithCancel(ctx)
+	started := make(chan string)
+	go func() {
+		for range 3 { // With no other caller, this one gets every name.
+			fmt.Println("consuming", <-started)
+		}
+		shutDown()
+	}()
+
+	err := locks.Spread(ctx, "consumers", []string{"orders:0", "orders:1", "orders:2"}, func(ctx context.Context, name string) error {
+		started <- name
+		<-ctx.Done() // It ends when the name must move to another caller.
+		return nil
+	})
+	fmt.Println(err)
+	// Unordered output:
+	// consuming orders:0
+	// consuming orders:1
+	// consuming orders:2
+	// context canceled
+}
+
+func ExampleLease_Downgrade() {
+	ctx, locks, stop := demo()
+	defer stop()
+
+	writer, _ := locks.Mutex("catalogue").Acquire(ctx)
+	reader, err := writer.Downgrade(ctx) // It goes on to read what it wrote.
+	defer func() { _ = reader.Release(ctx) }()
+
+	_, nextReader := locks.Shared("catalogue").TryAcquire(ctx)
+	_, nextWriter := locks.Mutex("catalogue").TryAcquire(ctx)
+	fmt.Println(err, nextReader, errors.Is(nextWriter, holdfast.ErrBusy))
+	// Output: <nil> <nil> true
+}
+
+func ExampleHolding() {
+	ctx, locks, stop := demo()
+	defer stop()
+
+	_ = locks.Mutex("account:ann").Do(ctx, func(ctx context.Context) error {
+		return locks.Shared("rates").Do(ctx, func(ctx context.Context) error {
+			_, ann := holdfast.Holding(ctx, "account:ann")
+			_, bob := holdfast.Holding(ctx, "account:bob")
+			fmt.Println(ann, bob)
+			return nil
+		})
+	})
+	// Output: true false
+}
+
+func ExampleClient_Latch() {
+	ctx, locks, stop := demo()
+	defer stop()
+
+	loaded := locks.Latch("import:7", 3, time.Hour)
+	for _, shard := range []string{"east", "west", "south"} {
+		go func() { _ = loaded.Arrive(ctx, shard) }()
+	}
+	fmt.Println(loaded.Wait(ctx))
+	// Output: <nil>
+}
