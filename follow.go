@@ -73,6 +73,5 @@ func (c *Client) rereadPause(key string) time.Duration {
 			return pollInterval
 		}
 	}
-	pause := max(time.Duration(c.followers.Load())*rereadInterval, time.Second)
-	return pause/2 + rand.N(pause/2)
+	return pollInterval + rand.N(max(2*time.Duration(c.followers.Load())*rereadInterval, pollInterval))
 }

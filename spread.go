@@ -21,6 +21,8 @@ const (
 
 	// A member that has too few names looks this often for more, since others may be slow to let go.
 	vacancyInterval = 100 * time.Millisecond
+	// If it has found some, and others were quicker to take them, it looks again this soon.
+	raceInterval = 20 * time.Millisecond
 )
 
 // Spread shares up to 100,000 names evenly among the live callers of a group, which should all give the
@@ -99,7 +101,7 @@ func (s *spread) run(ctx context.Context) (failure error) {
 		}
 	}()
 	var look <-chan time.Time
-	var looked time.Time
+	var nextLook time.Time
 	for quota := 0; ; {
 		select {
 		case <-ctx.Done():
@@ -116,18 +118,20 @@ func (s *spread) run(ctx context.Context) (failure error) {
 				return t.failure
 			}
 		case <-look:
+			pause := vacancyInterval
 			for _, key := range s.vacant(ctx, quota-kept.Len(), running) {
+				pause = raceInterval
 				t := s.start(ctx, key, finished)
 				running[key], t.place = t, kept.PushBack(t)
 			}
-			look, looked = nil, time.Now()
+			look, nextLook = nil, time.Now().Add(pause)
 		}
 		for kept.Len() > quota {
 			newest, _ := kept.Remove(kept.Back()).(*task)
 			newest.stop()
 		}
 		if look == nil && kept.Len() < quota {
-			look = time.After(time.Until(looked.Add(vacancyInterval)))
+			look = time.After(time.Until(nextLook))
 		}
 	}
 }

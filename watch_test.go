@@ -33,8 +33,8 @@ func watch(t testing.TB, c *holdfast.Client, name string) (expect func(state str
 	}
 }
 
-// idleWatchers watches n names that nobody uses. A client that has thousands reads a name again only
-// after minutes, so whatever it then learns within the test's patience, the server has told it.
+// idleWatchers watches n names that nobody uses. A client that has a thousand reads each again only
+// after 100 s on average, so that cannot explain a series of news within the test's patience.
 func idleWatchers(t testing.TB, c *holdfast.Client, n int) {
 	t.Helper()
 	var started atomic.Int64
@@ -111,6 +111,15 @@ func TestWatchRidesOutOutages(t *testing.T) {
 	ok(t, lease.Release(t.Context()))
 	expect("")
 
+	// Redis forgets what a connection has read when that closes, and tells nobody.
+	for _, label := range []string{"first", "second"} {
+		server.Do("client", "kill", "type", "normal")
+		lease = take(t, other.Mutex("job", holdfast.WithLabel(label)))
+		expect(" holds:" + label)
+		ok(t, lease.Release(t.Context()))
+		expect("")
+	}
+
 	take(t, other.Mutex("job", holdfast.WithLabel("doomed")))
 	expect(" holds:doomed")
 	server.Restart()
@@ -142,7 +151,7 @@ func TestWatchEndsWithItsReason(t *testing.T) {
 	is(t, end(t.Context(), "job", func() { ok(t, c.Close()) }), holdfast.ErrClosed)
 }
 
-// Its first renewal is due after 3.3 s, and is the first to move its deadline.
+// A lease's first renewal is due after 3.3 s.
 func TestHolderHearsBeforeItsNextRenewal(t *testing.T) {
 	for how, end := range map[string]func(*testing.T, *redistest.Server){
 		"revoked": func(t *testing.T, server *redistest.Server) {
@@ -151,18 +160,21 @@ func TestHolderHearsBeforeItsNextRenewal(t *testing.T) {
 		"deleted": func(_ *testing.T, server *redistest.Server) { server.Do("del", "job") },
 	} {
 		t.Run(how, func(t *testing.T) {
-			server := start(t)
-			c := connect(t, server)
-			renewal := time.Now().Add(3200 * time.Millisecond)
-			lease := take(t, c.Mutex("job"))
-			awaitTracking(t, server, 1)
-			end(t, server)
-			if time.Until(renewal) < time.Second {
-				t.Skip("the machine is too slow to tell news from a renewal")
-			}
-			awaitLoss(t, lease)
-			if time.Now().After(renewal) {
-				t.Fatal("the holder heard no sooner than its renewal would have told it")
+			t.Parallel()
+			for kind, lock := range map[string]func(*holdfast.Client) *holdfast.Lock{
+				"mutex":  func(c *holdfast.Client) *holdfast.Lock { return c.Mutex("job") },
+				"multi":  func(c *holdfast.Client) *holdfast.Lock { return c.Multi([]string{"job", "other"}) },
+				"shared": func(c *holdfast.Client) *holdfast.Lock { return c.Shared("job") },
+			} {
+				t.Run(kind, func(t *testing.T) {
+					server := start(t)
+					c := connect(t, server)
+					renewal := time.Now().Add(3200 * time.Millisecond)
+					lease := take(t, lock(c))
+					awaitTracking(t, server, 1)
+					end(t, server)
+					expectLossBefore(t, lease, renewal)
+				})
 			}
 		})
 	}
@@ -253,4 +265,34 @@ func TestWantedStaysOpenAfterTheLease(t *testing.T) {
 	}
 	ok(t, second.Release(t.Context()))
 	next()
+}
+
+// Every holder of a shared lock changes its key. A check after each change would cost the square of their number.
+func TestSharedHolderChecksLittleAndStillHearsOfRevocation(t *testing.T) {
+	server, proxy := proxied(t)
+	c, other := connect(t, proxy), connect(t, server)
+	renewal := time.Now().Add(3200 * time.Millisecond)
+	lease := take(t, c.Shared("book"))
+	awaitTracking(t, server, 1)
+
+	before := proxy.Commands("evalsha")
+	for end := time.Now().Add(700 * time.Millisecond); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
+		ok(t, other.Shared("book").Do(t.Context(), nothing))
+	}
+	if checks := proxy.Commands("evalsha") - before; checks > 6 {
+		t.Fatalf("it checked %d times", checks)
+	}
+	ok(t, other.Revoke(t.Context(), "book", holdfast.RevokeOptions{}))
+	expectLossBefore(t, lease, renewal)
+}
+
+func expectLossBefore(t *testing.T, lease *holdfast.Lease, renewal time.Time) {
+	t.Helper()
+	if time.Until(renewal) < time.Second {
+		t.Skip("the machine is too slow to tell news from a renewal")
+	}
+	awaitLoss(t, lease)
+	if time.Now().After(renewal) {
+		t.Fatal("the holder heard no sooner than its renewal would have told it")
+	}
 }

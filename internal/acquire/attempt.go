@@ -145,10 +145,6 @@ func (a *attempt) Validity() safety.Validity {
 	return a.validity
 }
 
-func (a *attempt) Watch(changed func()) (stop func()) {
-	return a.server.Watch(script.Locks(a.req.Keys), changed)
-}
-
 func (a *attempt) Renew(r lease.Renewal, done func(error)) {
 	op := script.Renew(a.req.Keys, a.req.Terms.Kind, a.holder, r.TTL)
 	if a.req.Terms.Kind == script.Mutex && !a.Validity().Expiry.After(time.Now()) { // It has yet to record its fence.

@@ -109,6 +109,9 @@ func (s *Source) Revoke(ctx context.Context, key script.Key, holders []script.ID
 		for i := 0; i < len(holders) && err == nil; i++ {
 			err = server.Do(ctx, script.Revoke(key, holders[i], now)).Err
 		}
+		if err == nil && len(holders) > 0 && !s.IsQuorum() {
+			server.Do(ctx, script.Ring(key)) // If this fails, they hear at their next renewal.
+		}
 		return err
 	})
 }

@@ -14,3 +14,12 @@ func (d *Deployment) Identity() any {
 
 // Identity returns a comparable value that is the same for servers that share their connections.
 func (s *Server) Identity() any { return s.rdb }
+
+// Discarded returns a number that changes when go-redis closes a connection that pipelines use.
+func (s *Server) Discarded() uint32 {
+	stats := s.rdb.PoolStats()
+	if pipelines := stats.PipelineStats; pipelines != nil {
+		return pipelines.Misses - pipelines.TotalConns
+	}
+	return stats.Misses - stats.TotalConns
+}

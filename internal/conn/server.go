@@ -53,7 +53,8 @@ func (s *Server) Get(ctx context.Context, key string) (value []byte, found bool,
 	if err = s.rdb.Process(ctx, getOnce{cmd}); errors.Is(err, redis.Nil) {
 		return nil, false, nil
 	}
-	return []byte(cmd.Val()), err == nil, err
+	value, _ = cmd.Bytes() // It makes no copy, and has the same error.
+	return value, err == nil, err
 }
 
 type getOnce struct{ *redis.StringCmd }

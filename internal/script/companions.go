@@ -15,6 +15,7 @@ const (
 	detailsKind = ":holdfast:run"
 	valueKind   = ":holdfast:memo"
 	latchKind   = ":holdfast:latch"
+	bellKind    = ":holdfast:bell"
 )
 
 // ValueKey returns the key of the value that is stored under some locks.
@@ -25,6 +26,9 @@ func RunKey(key Key) Key { return companions([]Key{key}, runKind)[0] }
 
 // LatchKey returns the key of the latch that has a lock's name.
 func LatchKey(key Key) Key { return companions([]Key{key}, latchKind)[0] }
+
+// BellKey returns a key that changes when a lock's holder is revoked, and that exists only within a script.
+func BellKey(key Key) Key { return companions([]Key{key}, bellKind)[0] }
 
 // companions returns keys beside the first lock. Each set of names has its own.
 func companions(keys []Key, kinds ...string) []Key {
@@ -58,5 +62,5 @@ func Reserved(name string) bool {
 }
 
 var reserved = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`holdfast:(fence|(fence|ledger|latch|(once|run|memo)(-[0-9a-f]+)?):[h-w]{4})$`)
+	return regexp.MustCompile(`holdfast:(fence|(fence|ledger|latch|bell|(once|run|memo)(-[0-9a-f]+)?):[h-w]{4})$`)
 })

@@ -42,6 +42,7 @@ const (
 	recall
 	forget
 	arrive
+	ring
 )
 
 // verbs says what each operation of the program needs.
@@ -67,6 +68,7 @@ var verbs = [...]struct {
 	recall:      {name: "recall"},
 	forget:      {name: "forget"},
 	arrive:      {name: "arrive"},
+	ring:        {name: "ring"},
 }
 
 // Slot returns the Cluster slot of the operation's keys.
@@ -83,6 +85,9 @@ func (op *Op) ChecksIn() bool { return op.verb == acquire && !op.short }
 
 // Renews reports whether the operation prolongs or checks a grant.
 func (op *Op) Renews() bool { return op.verb == renew || op.verb == extend }
+
+// RenewsShare reports whether it does so for a reader or a semaphore.
+func (op *Op) RenewsShare() bool { return op.verb == renew }
 
 // Releases reports whether the operation gives a grant up.
 func (op *Op) Releases() bool { return op.verb == release || op.verb == drop }
@@ -170,6 +175,9 @@ func Revoke(key Key, holder ID, now bool) Op {
 	}
 	return op
 }
+
+// Ring tells the shared holders of a lock, where they track its bell, to check their grants.
+func Ring(key Key) Op { return Op{verb: ring, keys: []Key{BellKey(key)}} }
 
 // Ping runs the program, on the server that has a key, to no effect.
 func Ping(key Key) Op { return LastRun([]Key{key}) }

@@ -136,7 +136,7 @@ func ParsePush(message string) (Push, bool) {
 
 // A Run is a successful run under a lock. Only Began is known of one that the first release recorded.
 type Run struct {
-	Began, Ended, Until time.Time // on the server's clock
+	Began, Ended, Until time.Time     // on the server's clock
 	Left                time.Duration // from the reading to Until
 	PID                 int
 	Host, Label         string

@@ -16,6 +16,9 @@ import (
 // A tracker pings a connection that has been quiet for this long, and closes one that nobody needs.
 const trackerPeriod = 10 * time.Second
 
+// A tracker looks no more often than this for connections that have closed.
+const auditInterval = 500 * time.Millisecond
+
 // Stores that use one go-redis client share their watches and trackers. A connection sends its news to
 // one place only, and sends none of its own writes.
 var (
@@ -62,8 +65,8 @@ func (s *Store) Watch(keys []string, changed func()) (stop func()) {
 	}
 }
 
-// Tracks reports whether the server that has a key tells of changes. Even then it may miss one, if
-// go-redis closes the connection that read the key.
+// Tracks reports whether the server that has a key tells of changes. Even then it may miss one: if
+// the connection that read the key has closed unnoticed, or has carried the user's own write.
 func (s *Store) Tracks(key string) bool {
 	if s.Routed() && s.mapTime.Load() == 0 {
 		return false
@@ -100,6 +103,9 @@ type tracker struct {
 	refused atomic.Bool
 	running atomic.Bool
 	cancel  atomic.Pointer[context.CancelFunc]
+
+	audited   atomic.Pointer[time.Time]
+	discarded atomic.Uint32 // the server's count, at that time
 }
 
 // restart is for a connection that may lead to another process than the flights do.
@@ -140,7 +146,11 @@ func (f *flight) track(pipe *conn.Pipeline, wanted func(*script.Op) bool) {
 			continue
 		}
 		for _, key := range e.op.Keys() {
-			for _, name := range [...]string{key.Lock, key.Ledger} {
+			bell := ""
+			if e.op.RenewsShare() && all.byKey[key.Lock] != nil {
+				bell = script.BellKey(key).Lock
+			}
+			for _, name := range [...]string{key.Lock, key.Ledger, bell} {
 				if all.byKey[name] != nil {
 					read = append(read, name)
 				}
@@ -154,11 +164,25 @@ func (f *flight) track(pipe *conn.Pipeline, wanted func(*script.Op) bool) {
 }
 
 func (n *node) noteTracking(err error) {
-	if err != nil && strings.Contains(err.Error(), "does not exist") {
-		n.tracker.restart()
-	} else if err != nil {
-		n.tracker.refused.Store(isRefusal(err))
-		n.tracker.restart()
+	if err == nil {
+		n.auditConnections()
+		return
+	}
+	// Redis says "does not exist" of a tracker's connection that has closed, or leads to another process.
+	n.tracker.refused.Store(isRefusal(err) && !strings.Contains(err.Error(), "does not exist"))
+	n.tracker.restart()
+}
+
+// auditConnections has every key read again if a connection has closed, since Redis then forgets which
+// keys that one tracked.
+func (n *node) auditConnections() {
+	t, now := n.tracker, time.Now()
+	last := t.audited.Load()
+	if last != nil && now.Sub(*last) < auditInterval || !t.audited.CompareAndSwap(last, &now) {
+		return
+	}
+	if discarded := n.server.Discarded(); t.discarded.Swap(discarded) != discarded && last != nil {
+		n.store.watches.tell(nil)
 	}
 }
 

@@ -58,6 +58,13 @@ definitions[#definitions + 1] = function()
     return {'done', #lines == size and 1 or 0, left, value, unpack(lines)}
   end
 
+  -- ring(bell) changes a key, for those who track it, and leaves nothing.
+  function operations.ring(keys)
+    call('DEL', keys[1]) -- After any removal, a server that is out of memory allows a write.
+    call('SET', keys[1], '')
+    call('DEL', keys[1])
+  end
+
   -- revoke(lock, ledger; id or digest, 'now' or '') names its holder, so that a second run cannot
   -- hit the next one.
   function operations.revoke(keys, target, when)
