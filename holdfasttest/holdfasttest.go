@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/embedded"
@@ -42,7 +43,11 @@ func New(t testing.TB) *Server {
 	if err != nil {
 		t.Fatalf("holdfasttest: %v", err)
 	}
-	s := &Server{t: t, server: server, rdb: redis.NewClient(&redis.Options{Addr: "holdfasttest", Dialer: server.Dial, PoolSize: poolSize})}
+	s := &Server{t: t, server: server, rdb: redis.NewClient(&redis.Options{
+		Dialer: server.Dial, PoolSize: poolSize,
+		// Otherwise go-redis looks the address up in DNS, whose state cannot be shared between bubbles.
+		Addr: "127.0.0.1:0", MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
+	})}
 	s.operators = append(s.operators, holdfast.New(s.rdb)) // for clients that come by Addr or URL
 	t.Cleanup(s.close)
 	return s

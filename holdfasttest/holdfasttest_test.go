@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
 	"go.uber.org/goleak"
 
@@ -89,5 +90,15 @@ func TestSetDownIsAnOutage(t *testing.T) {
 
 	server.SetDown(false)
 	_, err = locks.Mutex("a", holdfast.WithWait(patience)).Acquire(t.Context())
+	expect(t, err, nil)
+}
+
+func TestPlainMiniredisGrantsAtOnce(t *testing.T) {
+	locks, err := holdfast.Open(miniredis.RunT(t).Addr())
+	expect(t, err, nil)
+	defer locks.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second) // less than a grace
+	defer cancel()
+	_, err = locks.Mutex("a").TryAcquire(ctx)
 	expect(t, err, nil)
 }

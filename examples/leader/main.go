@@ -1,5 +1,6 @@
 // Leader is a service of which one replica at a time does the work. On Ctrl-C or SIGTERM the leader
-// finishes its batch, and only then hands over, without waiting for a TTL.
+// finishes its batch, and only then hands over, without waiting for a TTL. Every replica learns
+// who leads, as it would need to in order to forward a request.
 //
 //	go run ./examples/leader
 //
@@ -9,6 +10,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log"
 	"os"
 	"os/signal"
@@ -20,8 +22,8 @@ import (
 )
 
 // serve runs one batch after another whenever this replica leads, until shutdown ends.
-func serve(shutdown context.Context, locks *holdfast.Client, batch func(context.Context)) error {
-	err := locks.Mutex("leader").Lead(shutdown, func(term context.Context) error {
+func serve(shutdown context.Context, locks *holdfast.Client, self string, batch func(context.Context)) error {
+	err := locks.Mutex("leader", holdfast.WithLabel(self)).Lead(shutdown, func(term context.Context) error {
 		log.Print("leading")
 		defer log.Print("no longer leading")
 
@@ -37,6 +39,25 @@ func serve(shutdown context.Context, locks *holdfast.Client, batch func(context.
 		return nil
 	}
 	return err
+}
+
+// follow tells of the leader, and then of each new one. While nobody leads, that is "".
+func follow(ctx context.Context, locks *holdfast.Client, tell func(leader string)) error {
+	last, told := "", false
+	for status, err := range locks.Watch(ctx, "leader") {
+		if err != nil {
+			return err
+		}
+		leader := ""
+		if len(status.Holders) > 0 {
+			leader = status.Holders[0].Label
+		}
+		if leader != last || !told { // A change among the candidates is news too.
+			last, told = leader, true
+			tell(leader)
+		}
+	}
+	return nil
 }
 
 // sendMail stands for a second's work.
@@ -65,6 +86,13 @@ func run() error {
 	}
 	defer locks.Close()
 
-	log.Print("campaigning; Ctrl-C stops")
-	return serve(shutdown, locks, sendMail)
+	go func() {
+		err := follow(shutdown, locks, func(leader string) { log.Printf("the leader is %q", leader) })
+		if shutdown.Err() == nil {
+			log.Print("no longer following: ", err)
+		}
+	}()
+	self := fmt.Sprint("replica-", os.Getpid()) // A real service would give its address.
+	log.Printf("campaigning as %q; Ctrl-C stops", self)
+	return serve(shutdown, locks, self, sendMail)
 }

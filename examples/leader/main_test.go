@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/holdfast/holdfast"
@@ -12,6 +14,7 @@ import (
 
 // A replica runs serve, with batches that last until the test finishes them or they are cut short.
 type replica struct {
+	name     string
 	shutDown context.CancelFunc
 	batches  chan context.Context // as each begins
 	finish   chan struct{}
@@ -21,10 +24,10 @@ type replica struct {
 // startReplica uses so long a TTL that only a release can hand over in time.
 func startReplica(t *testing.T, server *holdfasttest.Server) *replica {
 	shutdown, cancel := context.WithCancel(t.Context())
-	r := &replica{cancel, make(chan context.Context, 1), make(chan struct{}), make(chan error, 1)}
+	r := &replica{rand.Text(), cancel, make(chan context.Context, 1), make(chan struct{}), make(chan error, 1)}
 	locks := server.Client(holdfast.WithTTL(time.Hour))
 	go func() {
-		r.exit <- serve(shutdown, locks, func(ctx context.Context) {
+		r.exit <- serve(shutdown, locks, r.name, func(ctx context.Context) {
 			r.batches <- ctx
 			select {
 			case <-r.finish:
@@ -90,4 +93,31 @@ func TestLossDropsTheBatchAndStartsANewCampaign(t *testing.T) {
 		t.Errorf("the batch ended with %v, want ErrLost", cause)
 	}
 	receive(t, "a batch of the next term", leader.batches)
+}
+
+func TestFollowersLearnWhoLeads(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server, leaders := holdfasttest.New(t), make(chan string, 8)
+		go func() { _ = follow(t.Context(), server.Client(), func(leader string) { leaders <- leader }) }()
+		expect := func(want string) {
+			t.Helper()
+			if got := receive(t, "news of the leader", leaders); got != want {
+				t.Fatalf("the leader is %q, want %q", got, want)
+			}
+		}
+		expect("")
+		first := startReplica(t, server)
+		expect(first.name)
+		second := startReplica(t, server)
+		time.Sleep(5 * time.Second)
+
+		for _, handOver := range []struct {
+			from *replica
+			to   string
+		}{{first, second.name}, {second, ""}} {
+			handOver.from.shutDown()
+			close(handOver.from.finish)
+			expect(handOver.to)
+		}
+	})
 }
