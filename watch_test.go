@@ -296,3 +296,37 @@ func expectLossBefore(t *testing.T, lease *holdfast.Lease, renewal time.Time) {
 		t.Fatal("the holder heard no sooner than its renewal would have told it")
 	}
 }
+
+// A planned failover leaves the old primary up, so no broken connection tells the watcher to look elsewhere.
+func TestWatchFollowsAFailover(t *testing.T) {
+	for name, start := range map[string]func(*testing.T) (connect func() redis.UniversalClient, failOver func()){
+		"sentinel": func(t *testing.T) (func() redis.UniversalClient, func()) {
+			s := redistest.StartSentinel(t)
+			return func() redis.UniversalClient { return s.Client() }, func() { s.Failover(s.Primary()) }
+		},
+		"cluster": func(t *testing.T) (func() redis.UniversalClient, func()) {
+			c := redistest.StartCluster(t)
+			return func() redis.UniversalClient { return c.Client() }, func() { c.Failover(c.ShardOf("job")) }
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			connect, failOver := start(t)
+			c, other := unchecked(t, connect()), unchecked(t, connect(), holdfast.WithRestartGrace(0))
+			idleWatchers(t, c, 1000)
+			expect := watch(t, c, "job")
+			change := func(label string) {
+				t.Helper()
+				lease := take(t, other.Mutex("job", holdfast.WithLabel(label), holdfast.WithTTL(longTTL)))
+				expect(" holds:" + label)
+				ok(t, lease.Release(t.Context()))
+				expect("")
+			}
+			change("before")
+			time.Sleep(time.Second) // for the readings that follow the start of tracking
+			failOver()
+			change("after")
+			change("again")
+		})
+	}
+}
