@@ -59,7 +59,21 @@ func TestAnyExcludesAndStarvesNobody(t *testing.T) {
 			}
 		}
 	})
-	take(t, clients[0].Multi(names)) // No spare grant was kept.
+}
+
+// A grant without renewal has its whole TTL from the start, so a spare one that was kept would stay.
+func TestAnyKeepsOneOfManyGrants(t *testing.T) {
+	c, names := connect(t, start(t), holdfast.WithTTL(longTTL)), numbered(20)
+	for range 10 {
+		all := take(t, c.Multi(names))
+		next := acquireLater(t, c.Any(names, holdfast.WithoutRenewal()))
+		for _, name := range names {
+			awaitWaiters(t, c, name, 1)
+		}
+		ok(t, all.Release(t.Context()))
+		ok(t, next().Release(t.Context()))
+	}
+	take(t, c.Multi(names))
 }
 
 func TestAnyWaitsWithoutPolling(t *testing.T) {

@@ -193,14 +193,15 @@ func ExampleClient_Watch() {
 
 	for status, err := range locks.Watch(ctx, "scheduler") {
 		if err != nil {
-			log.Print(err)
-		} else if len(status.Holders) == 0 {
-			fmt.Println("nobody leads")
-			_, _ = locks.Mutex("scheduler", holdfast.WithLabel("pod-a")).Acquire(ctx) // as another process would
-		} else {
+			fmt.Println(err)
+			break
+		}
+		if len(status.Holders) > 0 {
 			fmt.Println(status.Holders[0].Label, "leads")
 			break
 		}
+		fmt.Println("nobody leads")
+		_, _ = locks.Mutex("scheduler", holdfast.WithLabel("pod-a")).Acquire(ctx) // as another process would
 	}
 	// Output:
 	// nobody leads

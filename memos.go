@@ -41,7 +41,7 @@ func (all *memos) join(key script.Key, wake func()) *memoWaiter {
 	m := all.byKey[key]
 	if m == nil {
 		m = &memo{key: key, waiters: map[*memoWaiter]struct{}{}}
-		m.awaited, m.end = context.WithCancel(context.Background()) //nolint:gosec // remove calls it.
+		m.awaited, m.end = context.WithCancel(context.Background())
 		if all.byKey == nil {
 			all.byKey = map[script.Key]*memo{}
 		}

@@ -26,7 +26,7 @@ func (l *Lease) Wanted() <-chan struct{} {
 
 // watchQueues follows the queue of each name, until one has a waiter or ctx ends.
 func (l *Lease) watchQueues(ctx context.Context) {
-	ctx, cancel := context.WithCancel(ctx) //nolint:gosec // It also ends with the lease.
+	ctx, cancel := context.WithCancel(ctx)
 	found := sync.OnceFunc(func() {
 		close(l.wanted)
 		cancel()

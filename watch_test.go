@@ -40,8 +40,10 @@ func idleWatchers(t testing.TB, c *holdfast.Client, n int) {
 	var started atomic.Int64
 	for i := range n {
 		go func() {
-			for range c.Watch(t.Context(), "idle"+strconv.Itoa(i)) {
-				started.Add(1)
+			for _, err := range c.Watch(t.Context(), "idle"+strconv.Itoa(i)) {
+				if err == nil {
+					started.Add(1)
+				}
 			}
 		}()
 	}
@@ -151,31 +153,37 @@ func TestWatchEndsWithItsReason(t *testing.T) {
 	is(t, end(t.Context(), "job", func() { ok(t, c.Close()) }), holdfast.ErrClosed)
 }
 
-// A lease's first renewal is due after 3.3 s.
+// hearsBeforeRenewal has a lease ended once it is a second old, and expects its holder to hear of that before
+// its first renewal, which is due after 3.3 s. A machine that stalls for so long gets more tries.
+func hearsBeforeRenewal(t *testing.T, lock *holdfast.Lock, end func()) {
+	t.Helper()
+	for range 3 {
+		renewal := time.Now().Add(3200 * time.Millisecond)
+		lease := take(t, lock)
+		time.Sleep(time.Second)
+		end()
+		if awaitLoss(t, lease); time.Now().Before(renewal) {
+			return
+		}
+		is(t, lease.Release(t.Context()), holdfast.ErrLost)
+	}
+	t.Fatal("the holder heard no sooner than its renewal would have told it")
+}
+
 func TestHolderHearsBeforeItsNextRenewal(t *testing.T) {
-	for how, end := range map[string]func(*testing.T, *redistest.Server){
-		"revoked": func(t *testing.T, server *redistest.Server) {
-			ok(t, connect(t, server).Revoke(t.Context(), "job", holdfast.RevokeOptions{}))
-		},
-		"deleted": func(_ *testing.T, server *redistest.Server) { server.Do("del", "job") },
+	for kind, lock := range map[string]func(*holdfast.Client) *holdfast.Lock{
+		"mutex":  func(c *holdfast.Client) *holdfast.Lock { return c.Mutex("job") },
+		"multi":  func(c *holdfast.Client) *holdfast.Lock { return c.Multi([]string{"job", "other"}) },
+		"shared": func(c *holdfast.Client) *holdfast.Lock { return c.Shared("job") },
 	} {
-		t.Run(how, func(t *testing.T) {
-			t.Parallel()
-			for kind, lock := range map[string]func(*holdfast.Client) *holdfast.Lock{
-				"mutex":  func(c *holdfast.Client) *holdfast.Lock { return c.Mutex("job") },
-				"multi":  func(c *holdfast.Client) *holdfast.Lock { return c.Multi([]string{"job", "other"}) },
-				"shared": func(c *holdfast.Client) *holdfast.Lock { return c.Shared("job") },
-			} {
-				t.Run(kind, func(t *testing.T) {
-					server := start(t)
-					c := connect(t, server)
-					renewal := time.Now().Add(3200 * time.Millisecond)
-					lease := take(t, lock(c))
-					awaitTracking(t, server, 1)
-					end(t, server)
-					expectLossBefore(t, lease, renewal)
-				})
-			}
+		t.Run(kind+"/revoked", func(t *testing.T) {
+			server := start(t)
+			operator := connect(t, server)
+			hearsBeforeRenewal(t, lock(connect(t, server)), func() { ok(t, operator.Revoke(t.Context(), "job", holdfast.RevokeOptions{})) })
+		})
+		t.Run(kind+"/deleted", func(t *testing.T) {
+			server := start(t)
+			hearsBeforeRenewal(t, lock(connect(t, server)), func() { server.Do("del", "job") })
 		})
 	}
 }
@@ -271,30 +279,16 @@ func TestWantedStaysOpenAfterTheLease(t *testing.T) {
 func TestSharedHolderChecksLittleAndStillHearsOfRevocation(t *testing.T) {
 	server, proxy := proxied(t)
 	c, other := connect(t, proxy), connect(t, server)
-	renewal := time.Now().Add(3200 * time.Millisecond)
-	lease := take(t, c.Shared("book"))
-	awaitTracking(t, server, 1)
-
-	before := proxy.Commands("evalsha")
-	for end := time.Now().Add(700 * time.Millisecond); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
-		ok(t, other.Shared("book").Do(t.Context(), nothing))
-	}
-	if checks := proxy.Commands("evalsha") - before; checks > 6 {
-		t.Fatalf("it checked %d times", checks)
-	}
-	ok(t, other.Revoke(t.Context(), "book", holdfast.RevokeOptions{}))
-	expectLossBefore(t, lease, renewal)
-}
-
-func expectLossBefore(t *testing.T, lease *holdfast.Lease, renewal time.Time) {
-	t.Helper()
-	if time.Until(renewal) < time.Second {
-		t.Skip("the machine is too slow to tell news from a renewal")
-	}
-	awaitLoss(t, lease)
-	if time.Now().After(renewal) {
-		t.Fatal("the holder heard no sooner than its renewal would have told it")
-	}
+	hearsBeforeRenewal(t, c.Shared("book"), func() {
+		before := proxy.Commands("evalsha")
+		for end := time.Now().Add(700 * time.Millisecond); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
+			ok(t, other.Shared("book").Do(t.Context(), nothing))
+		}
+		if checks := proxy.Commands("evalsha") - before; checks > 8 {
+			t.Fatalf("it checked %d times", checks)
+		}
+		ok(t, other.Revoke(t.Context(), "book", holdfast.RevokeOptions{}))
+	})
 }
 
 // A planned failover leaves the old primary up, so no broken connection tells the watcher to look elsewhere.

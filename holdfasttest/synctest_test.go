@@ -62,7 +62,6 @@ func TestLoseAndSetDownInABubble(t *testing.T) {
 	})
 }
 
-// The values make pipelines whose replies begin before their commands have all been written.
 func TestCrowdSharesLargeValuesInABubble(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		server, want, began := holdfasttest.New(t), bytes.Repeat([]byte("v"), 200<<10), time.Now()
@@ -95,8 +94,10 @@ func TestWatchAndWantedTakeASecondAtMost(t *testing.T) {
 		lease := take(t, server.Client().Mutex("a", holdfast.WithTTL(time.Hour)))
 		wanted, waiters := lease.Wanted(), make(chan int, 8)
 		go func() {
-			for status := range server.Client().Watch(t.Context(), "a") {
-				waiters <- len(status.Waiters)
+			for status, err := range server.Client().Watch(t.Context(), "a") {
+				if err == nil {
+					waiters <- len(status.Waiters)
+				}
 			}
 		}()
 		<-waiters

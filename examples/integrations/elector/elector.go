@@ -43,11 +43,12 @@ func (e *elector) run(ctx context.Context) error {
 		for status, err := range e.locks.Watch(ctx, election) {
 			if err != nil {
 				return err
-			} else if len(status.Holders) > 0 {
-				e.leader.Store(status.Holders[0].Label)
-			} else {
-				e.leader.Store("")
 			}
+			leader := ""
+			if len(status.Holders) > 0 {
+				leader = status.Holders[0].Label
+			}
+			e.leader.Store(leader)
 		}
 		return nil
 	})

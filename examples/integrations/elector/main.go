@@ -39,7 +39,9 @@ func schedule(ctx context.Context, e *elector, task func()) error {
 	case <-ctx.Done():
 		err := scheduler.Shutdown()
 		resign()
-		<-ended
+		if stopped := <-ended; !errors.Is(stopped, context.Canceled) {
+			return errors.Join(err, stopped)
+		}
 		return err
 	}
 }
