@@ -21,8 +21,10 @@ const (
 
 	// A member that has too few names looks this often for more, since others may be slow to let go.
 	vacancyInterval = 100 * time.Millisecond
-	// If it has found some, and others were quicker to take them, it looks again this soon.
+	// If it has found some and still has too few, it looks again this soon.
 	raceInterval = 20 * time.Millisecond
+	// It takes no more than this after one look, so that its renewals never wait behind a flood of requests.
+	maxTakes = 1000
 )
 
 // Spread shares up to 100,000 names evenly among the live callers of a group, which should all give the
@@ -119,7 +121,7 @@ func (s *spread) run(ctx context.Context) (failure error) {
 			}
 		case <-look:
 			pause := vacancyInterval
-			for _, key := range s.vacant(ctx, quota-kept.Len(), running) {
+			for _, key := range s.vacant(ctx, min(quota-kept.Len(), maxTakes), running) {
 				pause = raceInterval
 				t := s.start(ctx, key, finished)
 				running[key], t.place = t, kept.PushBack(t)
@@ -164,14 +166,15 @@ func (s *spread) followQuota(ctx context.Context, quotas chan<- int) error {
 
 // vacant returns up to n names that nobody holds.
 func (s *spread) vacant(ctx context.Context, n int, running map[script.Key]*task) (found []script.Key) {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
 	pages := slices.Collect(slices.Chunk(s.keys, maxNames))
 	for _, p := range rand.Perm(len(pages)) {
 		if len(found) >= n {
 			break
 		}
-		indexes, _ := s.client.source.Vacant(ctx, pages[p]) // If it fails, the next look tries again.
+		indexes, err := s.client.source.Vacant(ctx, pages[p])
+		if err != nil {
+			break // The next look tries again.
+		}
 		for _, i := range indexes {
 			if key := pages[p][i]; len(found) < n && running[key] == nil {
 				found = append(found, key)

@@ -19,7 +19,7 @@ type fleet struct {
 	names []string
 
 	mu     sync.Mutex
-	owners map[string]*member
+	owners map[string]context.Context
 	live   []*member
 }
 
@@ -29,7 +29,7 @@ type member struct {
 }
 
 func newFleet(t testing.TB, names int) *fleet {
-	return &fleet{t: t, names: numbered(names), owners: map[string]*member{}}
+	return &fleet{t: t, names: numbered(names), owners: map[string]context.Context{}}
 }
 
 func (f *fleet) join(c *holdfast.Client) *member {
@@ -40,8 +40,8 @@ func (f *fleet) join(c *holdfast.Client) *member {
 	f.live = append(f.live, m)
 	go func() {
 		left <- c.Spread(ctx, "group", f.names, func(ctx context.Context, name string) error {
-			f.own(name, m, 1)
-			defer f.own(name, m, -1)
+			f.own(ctx, name, m, 1)
+			defer f.own(ctx, name, m, -1)
 			<-ctx.Done()
 			return nil
 		})
@@ -49,15 +49,15 @@ func (f *fleet) join(c *holdfast.Client) *member {
 	return m
 }
 
-func (f *fleet) own(name string, m *member, change int) {
+func (f *fleet) own(ctx context.Context, name string, m *member, change int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if m.names += change; change < 0 {
 		delete(f.owners, name)
-	} else if f.owners[name] != nil {
-		f.t.Errorf("%q has two owners", name)
+	} else if first := f.owners[name]; first != nil {
+		f.t.Errorf("%q has two owners, whose contexts have ended with %v and %v", name, context.Cause(first), context.Cause(ctx))
 	} else {
-		f.owners[name] = m
+		f.owners[name] = ctx
 	}
 }
 
