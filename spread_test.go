@@ -52,11 +52,14 @@ func (f *fleet) join(c *holdfast.Client) *member {
 func (f *fleet) own(ctx context.Context, name string, m *member, change int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if m.names += change; change < 0 {
+	m.names += change
+	switch first := f.owners[name]; {
+	case change < 0 && first == ctx:
 		delete(f.owners, name)
-	} else if first := f.owners[name]; first != nil {
-		f.t.Errorf("%q has two owners, whose contexts have ended with %v and %v", name, context.Cause(first), context.Cause(ctx))
-	} else {
+	case change < 0:
+	case first != nil && (first.Err() == nil || !errors.Is(context.Cause(first), holdfast.ErrLost)): // After a loss it may be yet to wake.
+		f.t.Errorf("%q has two owners, and the first has ended with %v", name, context.Cause(first))
+	default:
 		f.owners[name] = ctx
 	}
 }
