@@ -2,6 +2,7 @@ package holdfast
 
 import (
 	"cmp"
+	"container/list"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -20,6 +21,10 @@ const (
 
 	// A member that has too few names looks this often for more, since others may be slow to let go.
 	vacancyInterval = 100 * time.Millisecond
+	// If it has found some and still has too few, it looks again this soon.
+	raceInterval = 20 * time.Millisecond
+	// It takes no more than this after one look, so that its renewals never wait behind a flood of requests.
+	maxTakes = 1000
 )
 
 // Spread shares up to 100,000 names evenly among the live callers of a group, which should all give the
@@ -39,6 +44,8 @@ func (c *Client) Spread(ctx context.Context, group string, names []string, fn fu
 	switch {
 	case err != nil:
 		return err
+	case len(s.roll) > maxName:
+		return invalid("a group's name of %d bytes is over %d", len(group), maxName-len(membersSuffix))
 	case fn == nil:
 		return errNoFunction
 	case len(names) == 0 || len(names) > maxSpread:
@@ -52,12 +59,14 @@ func (c *Client) Spread(ctx context.Context, group string, names []string, fn fu
 	if member.err == nil {
 		member.config.policy.Fixed = false
 	}
+	membership, leave := context.WithCancel(ctx)
+	defer leave()
 	var failure error
-	err = member.Lead(ctx, func(ctx context.Context) error {
-		if failure == nil {
-			failure = s.run(ctx)
+	err = member.Lead(membership, func(ctx context.Context) error {
+		if failure = s.run(ctx); failure != nil {
+			leave() // Otherwise Lead would go on, if the membership was lost at the same time.
 		}
-		return cmp.Or(failure, ctx.Err())
+		return ctx.Err()
 	})
 	return cmp.Or(failure, ctx.Err(), err)
 }
@@ -75,6 +84,7 @@ type spread struct {
 type task struct {
 	key     script.Key
 	stop    context.CancelFunc
+	place   *list.Element // among the tasks that are kept
 	failure error
 }
 
@@ -85,7 +95,7 @@ func (s *spread) run(ctx context.Context) (failure error) {
 	go func() { broken <- s.followQuota(ctx, quotas) }()
 
 	running := map[script.Key]*task{}
-	var kept []*task // those that have not been told to stop, oldest first
+	var kept list.List // the tasks that have not been told to stop, oldest first
 	defer func() {
 		cancel()
 		for range len(running) {
@@ -93,7 +103,7 @@ func (s *spread) run(ctx context.Context) (failure error) {
 		}
 	}()
 	var look <-chan time.Time
-	var looked time.Time
+	var nextLook time.Time
 	for quota := 0; ; {
 		select {
 		case <-ctx.Done():
@@ -106,21 +116,24 @@ func (s *spread) run(ctx context.Context) (failure error) {
 		case quota = <-quotas:
 		case t := <-finished:
 			delete(running, t.key)
-			if kept = slices.DeleteFunc(kept, func(other *task) bool { return other == t }); t.failure != nil {
+			if kept.Remove(t.place); t.failure != nil {
 				return t.failure
 			}
 		case <-look:
-			for _, key := range s.vacant(ctx, quota-len(kept), running) {
-				running[key] = s.start(ctx, key, finished)
-				kept = append(kept, running[key])
+			pause := vacancyInterval
+			for _, key := range s.vacant(ctx, min(quota-kept.Len(), maxTakes), running) {
+				pause = raceInterval
+				t := s.start(ctx, key, finished)
+				running[key], t.place = t, kept.PushBack(t)
 			}
-			look, looked = nil, time.Now()
+			look, nextLook = nil, time.Now().Add(pause)
 		}
-		for ; len(kept) > quota; kept = kept[:len(kept)-1] {
-			kept[len(kept)-1].stop()
+		for kept.Len() > quota {
+			newest, _ := kept.Remove(kept.Back()).(*task)
+			newest.stop()
 		}
-		if look == nil && len(kept) < quota {
-			look = time.After(time.Until(looked.Add(vacancyInterval)))
+		if look == nil && kept.Len() < quota {
+			look = time.After(time.Until(nextLook))
 		}
 	}
 }
@@ -153,14 +166,15 @@ func (s *spread) followQuota(ctx context.Context, quotas chan<- int) error {
 
 // vacant returns up to n names that nobody holds.
 func (s *spread) vacant(ctx context.Context, n int, running map[script.Key]*task) (found []script.Key) {
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
-	defer cancel()
 	pages := slices.Collect(slices.Chunk(s.keys, maxNames))
 	for _, p := range rand.Perm(len(pages)) {
 		if len(found) >= n {
 			break
 		}
-		indexes, _ := s.client.source.Vacant(ctx, pages[p]) // If it fails, the next look tries again.
+		indexes, err := s.client.source.Vacant(ctx, pages[p])
+		if err != nil {
+			break // The next look tries again.
+		}
 		for _, i := range indexes {
 			if key := pages[p][i]; len(found) < n && running[key] == nil {
 				found = append(found, key)

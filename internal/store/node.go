@@ -30,7 +30,7 @@ type node struct {
 	health
 	knowledge
 	witnessing
-	tracker tracker
+	tracker *tracker
 
 	mu       sync.Mutex
 	pending  []entry
@@ -45,6 +45,7 @@ type node struct {
 
 func newNode(store *Store, server *conn.Server) *node {
 	n := &node{store: store, server: server, wake: make(chan bool, maxLanes)}
+	n.tracker = sharedTrackers.get(server.Identity())
 	n.recovery.probe, n.opening.probe = n.probeRecovery, n.probeOpening
 	return n
 }
@@ -166,7 +167,9 @@ func (n *node) depart(f *flight) bool {
 	}
 	if len(f.entries) == 0 {
 		n.busy--
-		n.resting++
+		if n.resting++; n.store.ctx.Err() != nil {
+			n.retireSenders()
+		}
 		return false
 	}
 	f.boarded = now
@@ -211,8 +214,8 @@ func (n *node) watch() {
 		n.busy--
 		return true
 	})
-	for ; !n.active && n.resting > 0; n.resting-- {
-		n.wake <- false
+	if !n.active {
+		n.retireSenders()
 	}
 	n.active = false
 	if len(n.flights) > 0 || n.resting > 0 {
@@ -226,6 +229,13 @@ func (n *node) watch() {
 	}
 	if len(overdue) > 0 {
 		n.overtake(overdue)
+	}
+}
+
+// retireSenders ends those that rest. The caller holds n.mu.
+func (n *node) retireSenders() {
+	for ; n.resting > 0; n.resting-- {
+		n.wake <- false
 	}
 }
 
