@@ -92,6 +92,7 @@ func TestCommitPausesAgainForAReplicaThatCameBackMeanwhile(t *testing.T) {
 	time.Sleep(2 * time.Second) // The client does not wait for the replica again yet.
 	paused := make(chan error, 1)
 	go func() { paused <- increment(t.Context(), lease, "writes") }()
+	redistest.Eventually(t, patience, "the commit to be applied", func() bool { return d.primary.Do("exists", "writes") == int64(1) })
 	waits := address.Commands("wait")
 	redistest.Eventually(t, patience, "the client to wait for the replica again", func() bool {
 		cycle(t, c.Mutex("other"))

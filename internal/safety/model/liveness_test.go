@@ -60,6 +60,7 @@ var promises = []scene{
 	}},
 	{"a hand-over loses nothing", replicated, 2, saysAll, func(w *world) {
 		c := w.holder(grace)
+		w.replica(0).clock = w.primary.clock
 		w.expect(w.handOver(w.replica(0)), "the primary hands over")
 		w.expectGrant(w.newClient(grace), spare, 2*second)
 		w.expectKept(c)
@@ -67,6 +68,7 @@ var promises = []scene{
 	{"a hand-over with a dead replica, while sentinels lag", sentinels, 2, saysAll, func(w *world) {
 		w.idleHolder(second)
 		w.crash(w.replica(1))
+		w.replica(0).clock = w.primary.clock
 		w.mustPromote(w.replica(0), second)
 		w.followAll()
 		w.expectGrants(2 * second)
