@@ -152,14 +152,18 @@ func (a *attempt) Watch(changed func()) (stop func()) {
 }
 
 func (a *attempt) Renew(r lease.Renewal, done func(error)) {
-	op := script.Renew(a.req.Keys, a.req.Terms.Kind, a.holder, r.TTL)
-	if a.req.Terms.Kind == script.Mutex && !a.Validity().Expiry.After(time.Now()) { // It has yet to record its fence.
-		op = script.Raise(a.req.Keys, a.holder, r.TTL)
+	ttl, known, now := r.TTL, a.Validity(), time.Now()
+	if !r.Check {
+		ttl = max(ttl, known.Backing(now))
+	}
+	op := script.Renew(a.req.Keys, a.req.Terms.Kind, a.holder, ttl)
+	if a.req.Terms.Kind == script.Mutex && !known.Expiry.After(now) { // It has yet to record its fence.
+		op = script.Raise(a.req.Keys, a.holder, ttl)
 	}
 	op.Grants, op.Lasting = r.Resumes, r.Caller != nil && safety.Lasting(r.TTL)
 	a.server.Start(r.Caller, op, func(result *store.Result) {
 		err := lossOf(result)
-		if err == nil {
+		if err == nil && !r.Check {
 			err = a.prolong(safety.NewValidity(result.Sent, r.TTL, result.Proof), result.Contested)
 		}
 		done(err)

@@ -29,9 +29,12 @@ type Grant interface {
 	Watch(changed func()) (stop func())
 }
 
-// A Renewal makes a grant last at least TTL from now. With a TTL of 0 it only gets a new proof.
+// A Renewal makes a grant last at least TTL from now. With a TTL of 0 it gets a new proof, and keeps
+// the expiry that the grant has.
 type Renewal struct {
 	TTL time.Duration
+	// Check says that it only asks whether the grant is there. It writes nothing, and moves no deadline.
+	Check bool
 	// Caller is set if somebody has asked for the renewal, and may count on all of its TTL.
 	Caller context.Context //nolint:containedctx // Its values go with the commands.
 	// Resumes says that the caller is not a holder yet.

@@ -121,6 +121,7 @@ func (h *Hold) renew() {
 		if due = now >= h.renewAt; due && !h.policy.Fixed {
 			r.TTL = h.policy.TTL
 		}
+		r.Check = !due
 		if start = due || h.changed; start {
 			h.asking, h.changed, h.checkedAt = true, false, now
 		} else {

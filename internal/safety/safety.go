@@ -69,6 +69,13 @@ func (v Validity) Deadline() time.Time {
 	return v.Expiry
 }
 
+// Backing returns the least lifetime that a renewal must give the lock. Its proof lets the holder count
+// on the expiry for another grace, and a new term may have lost the write that set that expiry.
+func (v Validity) Backing(now time.Time) time.Duration {
+	left := min(max(v.Expiry.Sub(now), 0), Grace)
+	return min(left+left/100, Grace) // for a clock that drifts
+}
+
 // Usable reports whether a new grant leaves its holder time to renew it.
 func (v Validity) Usable(ttl time.Duration) bool {
 	return time.Until(v.Deadline()) > min(ttl/4, 250*time.Millisecond)
