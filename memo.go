@@ -52,7 +52,7 @@ func (l *Lock) Memo(ctx context.Context, keep time.Duration, fn func(context.Con
 	}
 
 	_, err = lease.runAndRecord(ctx, func(ctx context.Context, last *store.Result) (record *script.Op, ran bool, err error) {
-		stored := c.insist(ctx, script.Recall(key))
+		stored := c.insist(ctx, script.Recall(key).Proved())
 		if text, found := stored.Value(); found || stored.Err != nil {
 			if value = []byte(text); found {
 				c.memos.share(m, value)

@@ -69,7 +69,7 @@ func (l *Lease) runAndRecord(ctx context.Context, do job) (ran bool, err error) 
 	var recorded chan error
 	var own error
 	_, err = l.run(ctx, func(ctx context.Context) error {
-		last := c.insist(ctx, script.LastRun(l.lock.keys))
+		last := c.insist(ctx, script.LastRun(l.lock.keys).Proved())
 		if own = c.explain(ctx, last.Err); own == nil {
 			record, ran, own = do(ctx, &last)
 		}

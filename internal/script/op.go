@@ -175,8 +175,10 @@ func Revoke(key Key, holder ID, now bool) Op {
 func Ping(key Key) Op { return LastRun([]Key{key}) }
 
 // Prove is a Ping that succeeds only with a proof.
-func Prove(key Key) Op {
-	op := Ping(key)
+func Prove(key Key) Op { return Ping(key).Proved() }
+
+// Proved makes a read succeed only with a proof, since a former primary lacks what its successor stored.
+func (op Op) Proved() Op {
 	op.proves = true
 	return op
 }
