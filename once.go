@@ -150,5 +150,10 @@ func (c *Client) Forget(ctx context.Context, name string) error {
 	} else if c.isQuorum() {
 		return invalid("Forget is not offered on a quorum, whose servers share no record of runs")
 	}
-	return c.explain(ctx, c.insist(ctx, script.Forget(c.key(name))).Err)
+	key := c.key(name)
+	result := c.insist(ctx, script.LastRun([]script.Key{key}).Proved())
+	if result.Err == nil {
+		result = c.insist(ctx, script.Forget(key, &result.Answer))
+	}
+	return c.explain(ctx, result.Err)
 }

@@ -206,9 +206,11 @@ func (op Op) WithValue(keys []Key, value []byte) Op {
 // Recall asks for the value that was stored under some locks.
 func Recall(value Key) Op { return Op{verb: recall, keys: []Key{value}} }
 
-// Forget removes the record of a run under a lock, and its value.
-func Forget(key Key) Op {
-	return Op{verb: forget, keys: companions([]Key{key}, runKind, detailsKind, valueKind), Lasting: true}
+// Forget removes the record of a run under a lock, and its value. It spares a run that is later than
+// the one in an answer to LastRun.
+func Forget(key Key, last *Answer) Op {
+	keys := companions([]Key{key}, runKind, detailsKind, valueKind)
+	return Op{verb: forget, keys: keys, first: strconv.FormatInt(last.number(0), 10), Lasting: true}
 }
 
 // Arrive adds a party to a latch, which is kept for a time, and counts the parties.

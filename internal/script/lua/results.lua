@@ -52,8 +52,12 @@ definitions[#definitions + 1] = function()
     return {'done', value and 1 or 0, value or ''}
   end
 
-  -- forget(run, details, value) removes them.
-  function operations.forget(keys)
+  -- forget(run, details, value; began) removes them. It names its run, so that a late copy cannot hit
+  -- the next one.
+  function operations.forget(keys, start)
+    if began(keys[1]) + 0 > start + 0 then
+      return
+    end
     call('DEL', unpack(keys))
     for i = 1, pins and #keys or 0 do
       pins.dropLarge(keys[i])
