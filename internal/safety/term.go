@@ -55,6 +55,9 @@ func needsPins(f *Facts, evictionWaived bool) bool {
 // the last that this client knew at the address. Either may be nil.
 func Begin(id string, stored, remembered *Term, f *Facts, evictionWaived bool) Term {
 	t := Term{ID: id, Reign: f.Reign, Seal: id, Began: f.Now, Pinned: needsPins(f, evictionWaived)}
+	if stored != nil && stored.Pinned { // What was evicted is left only in its pin, whatever the policy is now.
+		t.Pinned = true
+	}
 	if f.RunID != "" {
 		t.Seal = f.RunID + f.Promotion
 	}
