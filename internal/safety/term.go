@@ -73,9 +73,11 @@ func Begin(id string, stored, remembered *Term, f *Facts, evictionWaived bool) T
 
 	// A process that has always been the primary, and has lost nothing, can have missed only the
 	// grants from before it started. A client that knew another term knows better: its address may
-	// now lead to a server that has been up for long, and has nothing of the old one's.
-	sameProcess := stored != nil && stored.sameProcess(f)
-	if remembered == nil && !sameProcess && f.Intact && f.Promotion == "" && f.Started != 0 {
+	// now lead to a server that has been up for long, and has nothing of the old one's. So does another
+	// process's record: it may have come with a backup, while that process went on granting. On a
+	// Cluster it may only have come with a slot.
+	firstUse := stored == nil || len(stored.Slots) > 0 && !stored.sameProcess(f)
+	if remembered == nil && firstUse && f.Intact && f.Promotion == "" && f.Started != 0 {
 		t.Began = min(f.Started, f.Now)
 	} else {
 		t.Unproven = t.Replicas.Count > 0
