@@ -89,16 +89,18 @@ func (t *Term) Contested(at Time, witnessed bool) time.Duration {
 }
 
 // ShareTestimony lets other clients use a confirmation. It keeps one that is nearly as recent, so
-// that clients which ask together do not overwrite each other.
-func (t *Term) ShareTestimony(asked Time) {
+// that clients which ask together do not overwrite each other. The address is empty unless it was the witness.
+func (t *Term) ShareTestimony(asked Time, address string) {
 	if asked.Sub(t.Witnessed) > Freshness/4 {
-		t.Witnessed = asked
+		t.Witnessed, t.WitnessedAt = asked, address
 	}
 }
 
-// SharedTestimony returns how long ago some client asked the witnesses, if any has in this term.
-func (t *Term) SharedTestimony(now Time) (age time.Duration, ok bool) {
-	return now.Sub(t.Witnessed) + time.Millisecond, t.Witnessed != 0 && t.Witnessed <= now
+// SharedTestimony returns how long ago some client asked the witnesses, if any has in this term and
+// their word holds for a client with this address.
+func (t *Term) SharedTestimony(now Time, address string) (age time.Duration, ok bool) {
+	holds := t.WitnessedAt == "" || t.WitnessedAt == address
+	return now.Sub(t.Witnessed) + time.Millisecond, holds && t.Witnessed != 0 && t.Witnessed <= now
 }
 
 // A Testimony is what witnesses say of a primary.

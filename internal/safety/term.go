@@ -29,6 +29,8 @@ type Term struct {
 	Sentinels Sentinels `json:"sentinels,omitzero"`
 	// Witnessed is when witnesses were last asked, and confirmed this server.
 	Witnessed Time `json:"witnessed,omitempty"`
+	// WitnessedAt is the address, if they were new connections. Their word holds for no other.
+	WitnessedAt string `json:"witnessed_at,omitempty"`
 
 	Eviction Eviction `json:"eviction,omitempty"`
 	// Pinned says that every lock has a copy where eviction cannot reach it.

@@ -83,12 +83,13 @@ func (n *node) seekTestimony(term string, from time.Time) (asked time.Time, err 
 	} else if v.term.ID != term {
 		return asked, n.unproven("the server's term ended while a replica was missing")
 	}
-	if age, ok := v.term.SharedTestimony(v.facts.Now); ok && !v.sent.Add(-age).Before(from) {
+	if age, ok := v.term.SharedTestimony(v.facts.Now, n.server.Addr()); ok && !v.sent.Add(-age).Before(from) {
 		return v.sent.Add(-age), nil
 	}
 
 	var testimony safety.Testimony
 	var opinions []safety.Opinion
+	var address string // if it is the witness
 	asked, witnesses, heard := time.Now(), "the Cluster's other primaries", false
 	if v.term.Sentinels.Count > 0 {
 		opinions, asked, heard = n.askSentinels(v)
@@ -99,6 +100,7 @@ func (n *node) seekTestimony(term string, from time.Time) (asked time.Time, err 
 	case heard:
 		testimony, witnesses = v.term.BySentinels(opinions), "the sentinels"
 	default:
+		address = n.server.Addr()
 		testimony, witnesses = v.term.ByAddress(n.askAddress(v), v.facts.Now), "new connections to the address"
 	}
 
@@ -106,7 +108,7 @@ func (n *node) seekTestimony(term string, from time.Time) (asked time.Time, err 
 		stamp := v.facts.Now.Add(asked.Sub(v.received))
 		_ = n.amend(v, func(t *safety.Term, _ *sighting) { // If it fails, other clients ask for themselves.
 			t.Hear(opinions, stamp)
-			t.ShareTestimony(stamp)
+			t.ShareTestimony(stamp, address)
 		})
 		return asked, nil
 	}

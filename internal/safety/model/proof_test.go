@@ -91,7 +91,7 @@ func (c *client) testimony(id string, from time.Time) (asked time.Time, ok bool)
 	if !c.vet(nil) || c.view.term.ID != id {
 		return asked, false
 	}
-	if age, shared := c.view.term.SharedTestimony(c.view.facts.Now); shared && !c.now().Add(-age).Before(from) {
+	if age, shared := c.view.term.SharedTestimony(c.view.facts.Now, ""); shared && !c.now().Add(-age).Before(from) {
 		return c.now().Add(-age), true
 	}
 
@@ -103,7 +103,7 @@ func (c *client) testimony(id string, from time.Time) (asked time.Time, ok bool)
 		c.confirmed = confirmation{id, asked}
 		c.vet(func(t *safety.Term, _ safety.Time) {
 			t.Hear(opinions, stamp)
-			t.ShareTestimony(stamp)
+			t.ShareTestimony(stamp, "")
 		})
 		return asked, true
 	case safety.Superseded:
