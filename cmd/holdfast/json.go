@@ -23,6 +23,26 @@ type (
 		NameBase64 []byte       `json:"name_base64,omitempty"` // if the name is not UTF-8
 		Holders    []holderJSON `json:"holders"`
 		Waiters    []partyJSON  `json:"waiters"`
+		LastRun    *runJSON     `json:"last_run,omitempty"`
+	}
+	runJSON struct {
+		Began      time.Time `json:"began"`
+		Ended      time.Time `json:"ended"`
+		Until      time.Time `json:"until"`
+		DurationMS int64     `json:"duration_ms"`
+		Host       string    `json:"host"`
+		PID        int       `json:"pid"`
+		Label      string    `json:"label"`
+	}
+	eventJSON struct {
+		Time       time.Time   `json:"time"`
+		Event      string      `json:"event"`
+		Name       string      `json:"name,omitempty"`
+		NameBase64 []byte      `json:"name_base64,omitempty"`
+		Holder     *holderJSON `json:"holder,omitempty"`
+		Waiter     *partyJSON  `json:"waiter,omitempty"`
+		LastRun    *runJSON    `json:"last_run,omitempty"`
+		Detail     string      `json:"detail,omitempty"` // of an event that has no name
 	}
 	partyJSON struct {
 		Kind    string    `json:"kind"`
@@ -43,7 +63,7 @@ type (
 )
 
 func newStatusJSON(status holdfast.Status) statusJSON {
-	out := statusJSON{Name: status.Name, Holders: []holderJSON{}, Waiters: []partyJSON{}}
+	out := statusJSON{Name: status.Name, Holders: []holderJSON{}, Waiters: []partyJSON{}, LastRun: newRunJSON(status.LastRun)}
 	if !utf8.ValidString(status.Name) {
 		out.NameBase64 = []byte(status.Name)
 	}
@@ -61,6 +81,13 @@ func newStatusJSON(status holdfast.Status) statusJSON {
 		out.Waiters = append(out.Waiters, partyJSON{w.Kind.String(), w.Host, w.PID, w.Label, w.Permits, w.Since.UTC()})
 	}
 	return out
+}
+
+func newRunJSON(run *holdfast.Run) *runJSON {
+	if run == nil {
+		return nil
+	}
+	return &runJSON{run.Began.UTC(), run.Ended.UTC(), run.Until.UTC(), run.Ended.Sub(run.Began).Milliseconds(), run.Host, run.PID, run.Label}
 }
 
 func addJSONFlag(cmd *cobra.Command, asJSON *bool) {

@@ -15,8 +15,8 @@ import (
 type release struct {
 	*attempt
 	holder script.Credential
-	// handOn names the ledger, which lets the lock pass on at once. Without it a release is cheaper,
-	// and works while a slot moves.
+	// handOn also sends the ledger's key, so that the script can grant the lock to the next waiter.
+	// Without it a release is cheaper, and works while a slot migrates.
 	handOn bool
 	// lasting says that a failover must not bring the lock back, since it would outlive the grace.
 	lasting bool
@@ -27,10 +27,11 @@ type release struct {
 func (a *attempt) release() release {
 	expiry := a.Validity().Expiry
 	lasting := safety.Lasting(a.req.Terms.TTL) || safety.Lasting(time.Until(expiry))
-	return release{attempt: a, holder: a.holder, handOn: a.state == crowded, lasting: lasting}
+	return release{attempt: a, holder: a.holder, handOn: a.state == contended, lasting: lasting}
 }
 
-// withdrawal matches the ID under any fence, since it may have been granted again or joined to others.
+// withdrawal is the release of whatever the server has under the attempt's ID. It matches any fence,
+// since a repeated request or a group may have changed that.
 func (a *attempt) withdrawal() release {
 	return release{attempt: a, holder: script.Credential{ID: a.id, Fence: script.AnyFence}, handOn: a.req.Wait}
 }
@@ -39,7 +40,8 @@ func (a *attempt) Release(ctx context.Context) error {
 	r := a.release()
 	err := r.try(ctx)
 	if outage := fault.AsOutage(err); outage != nil && ctx.Err() == nil {
-		if r.repeated = true; outage.Unproven && !a.server.Draining() { // A failover is under way, and the successor must hear of this too.
+		r.repeated = true
+		if outage.Unproven && !a.server.Draining() { // A failover is under way, and the successor must hear of this too.
 			ctx, cancel := context.WithTimeout(ctx, 2*safety.Grace)
 			defer cancel()
 			err = fault.RideOut(ctx, func() error { return r.try(ctx) })
@@ -87,7 +89,7 @@ func (r *release) conclude(result *store.Result) error {
 	return err
 }
 
-// followUp leaves to the background whatever a release has not settled.
+// followUp retries a failed release in the background, and sweeps if a request went unanswered. It returns err.
 func (r *release) followUp(err error) error {
 	if fault.IsOutage(err) {
 		again := *r
@@ -95,12 +97,12 @@ func (r *release) followUp(err error) error {
 		r.server.Go(again.persist)
 	}
 	if r.doubt {
-		r.server.Go(r.attempt.sweep)
+		r.server.Go(r.sweep)
 	}
 	return err
 }
 
-// persist releases through an outage, for as long as there may be something to release.
+// persist retries a release through an outage, until the lock would have lapsed or for a minute at most.
 func (r release) persist(ctx context.Context) {
 	lapse := max(r.req.Terms.TTL, script.MaxPatience, time.Until(r.Validity().Expiry))
 	ctx, cancel := context.WithTimeout(ctx, min(lapse, time.Minute))
@@ -113,7 +115,8 @@ func (r release) persist(ctx context.Context) {
 func abandon(attempts ...*attempt) {
 	released, expected := make(chan struct{}, len(attempts)), 0
 	for _, a := range attempts {
-		if a.stopListening(); a.state != clean {
+		a.stopListening()
+		if a.state != clean {
 			expected++
 			a.server.Go(func(ctx context.Context) { a.withdraw(ctx, released) })
 		}
@@ -146,10 +149,11 @@ func (a *attempt) withdraw(ctx context.Context, released chan<- struct{}) {
 	}
 }
 
-// sweep releases what a late copy of the request may have taken since the release: a server that
-// was stalled runs what it had received in no particular order. A still later copy lapses.
+// sweep releases once more, after a pause. A server that was stalled may run an unanswered copy of the
+// request after the release, which takes the lock again. If a copy runs later still, that lock lapses.
 func (a *attempt) sweep(ctx context.Context) {
-	if a.server.AwaitStragglers(ctx); fault.Sleep(ctx, 250*time.Millisecond) {
+	a.server.AwaitStragglers(ctx)
+	if fault.Sleep(ctx, 250*time.Millisecond) {
 		a.withdrawal().persist(ctx)
 	}
 }

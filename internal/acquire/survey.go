@@ -90,7 +90,8 @@ func (s *Source) agreed(states []*script.State) *script.State {
 	var most []script.Holder
 	for _, state := range states {
 		for _, h := range state.Holders {
-			if shares[h.ID] = append(shares[h.ID], h); len(shares[h.ID]) > len(most) {
+			shares[h.ID] = append(shares[h.ID], h)
+			if len(shares[h.ID]) > len(most) {
 				most = shares[h.ID]
 			}
 		}
@@ -108,6 +109,9 @@ func (s *Source) Revoke(ctx context.Context, key script.Key, holders []script.ID
 	return s.onEach(ctx, func(ctx context.Context, server *server) (err error) {
 		for i := 0; i < len(holders) && err == nil; i++ {
 			err = server.Do(ctx, script.Revoke(key, holders[i], now)).Err
+		}
+		if err == nil && len(holders) > 0 && !s.IsQuorum() {
+			server.Do(ctx, script.Ring(key)) // If this fails, they hear at their next renewal.
 		}
 		return err
 	})

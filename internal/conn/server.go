@@ -53,7 +53,8 @@ func (s *Server) Get(ctx context.Context, key string) (value []byte, found bool,
 	if err = s.rdb.Process(ctx, getOnce{cmd}); errors.Is(err, redis.Nil) {
 		return nil, false, nil
 	}
-	return []byte(cmd.Val()), err == nil, err
+	value, _ = cmd.Bytes() // It makes no copy, and has the same error.
+	return value, err == nil, err
 }
 
 type getOnce struct{ *redis.StringCmd }
@@ -75,9 +76,9 @@ func (s *Server) DropIdle(ctx context.Context) {
 	}
 }
 
-// Subscribe opens a subscription to a channel.
-func (s *Server) Subscribe(ctx context.Context, channel string) *Subscription {
-	return newSubscription(ctx, s.rdb.Subscribe(ctx, channel))
+// Subscribe opens a subscription to some channels, all in one command.
+func (s *Server) Subscribe(ctx context.Context, channels ...string) *Subscription {
+	return newSubscription(ctx, s.rdb.Subscribe(ctx, channels...))
 }
 
 // A Session is one connection, and so one process.
@@ -173,7 +174,8 @@ func (s *Server) Sentinel(addr string, named *Sentinels, timeout time.Duration) 
 func (s *Server) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closed = true; s.twin != nil {
+	s.closed = true
+	if s.twin != nil {
 		_ = s.twin.Close()
 	}
 }

@@ -11,11 +11,12 @@ import (
 )
 
 const (
-	// firstDelay spares a short hold the renewal of a grant that began with part of its TTL.
+	// A grant that was handed over starts with little time, so its renewal is due at once. It waits
+	// for firstDelay, since a short hold will be released before then.
 	firstDelay = 10 * time.Millisecond
 
-	// A hold that has lasted this long asks to hear of changes to its lock, and checks after each,
-	// though no more often than checkInterval. Beyond maxWatched holds, each hears at its next renewal.
+	// After watchAfter, a hold watches its lock and checks it after each change, at most once per
+	// checkInterval. Only maxWatched holds do so. The others learn of a change at their next renewal.
 	watchAfter    = 900 * time.Millisecond
 	checkInterval = 40 * time.Millisecond
 	maxWatched    = 1024
@@ -60,7 +61,7 @@ func (k *Keeper) Keep(h *Hold, g Grant, policy *Policy, owner Owner) {
 	h.setAlarm(now)
 }
 
-// Owners returns those of the holds that have not ended.
+// Owners returns the owners of the holds that have not ended.
 func (k *Keeper) Owners() []Owner {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -80,15 +81,17 @@ func (k *Keeper) Close() {
 	}
 }
 
-// planRenewal plans the next for a third of the time that one is good for, or sooner if little of
-// that is left. Renewals fall on a grid, so that those of many holds share their batches.
+// planRenewal sets the time of the next renewal: after a third of the policy's span, or sooner if the
+// deadline is near, but never sooner than atLeast from now.
 func (h *Hold) planRenewal(now moment, validity safety.Validity, atLeast time.Duration) {
-	span := min(h.policy.TTL, safety.Grace)
+	span := h.policy.span()
 	wait := span / 3
+	reserve := span * 3 / 5 // Renew before less than this is left.
+	grid := span / 192      // Times are rounded, so that the renewals of many holds share a batch.
 	if !h.policy.Fixed || validity.Horizon.Before(validity.Expiry) {
-		wait = min(wait, validity.Deadline().Sub(h.keeper.epoch)-now-span*3/5)
+		wait = min(wait, validity.Deadline().Sub(h.keeper.epoch)-now-reserve)
 	}
-	h.renewAt = max((now + wait).Truncate(span/192), now+atLeast)
+	h.renewAt = max((now + wait).Truncate(grid), now+atLeast)
 }
 
 // setAlarm plans whatever comes next: a renewal, a check, or the start of the watch.
@@ -118,7 +121,8 @@ func (h *Hold) renew() {
 			h.keeper.watched++
 			h.unwatch, h.changed = h.grant.Watch(h.noteChange), true
 		}
-		if due = now >= h.renewAt; due && !h.policy.Fixed {
+		due = now >= h.renewAt
+		if due && !h.policy.Fixed {
 			r.TTL = h.policy.TTL
 		}
 		r.Check = !due
@@ -136,7 +140,8 @@ func (h *Hold) renew() {
 func (h *Hold) renewed(due bool, err error) {
 	_ = h.update(func(now moment) {
 		validity, outage := h.followGrant(), fault.AsOutage(err)
-		switch h.trouble = err; {
+		h.renewErr = err
+		switch {
 		case errors.Is(err, fault.ErrLost):
 			h.loss = err
 			return
@@ -148,7 +153,8 @@ func (h *Hold) renewed(due bool, err error) {
 			h.renewAt = now + h.backoff.Next()
 		case due:
 			h.backoff = fault.Backoff{}
-			h.planRenewal(now, validity, min(h.policy.TTL, safety.Grace)/10)
+			minInterval := h.policy.span() / 10 // Without it, a deadline that stays near would cause a busy loop.
+			h.planRenewal(now, validity, minInterval)
 		}
 		h.asking = false
 		h.setAlarm(now)
@@ -157,15 +163,17 @@ func (h *Hold) renewed(due bool, err error) {
 
 func (h *Hold) noteChange() {
 	_ = h.update(func(now moment) {
-		if h.changed = true; !h.asking {
+		h.changed = true
+		if !h.asking {
 			h.setAlarm(now)
 		}
 	})
 }
 
-// park leaves a hold until an outage ends. One goroutine waits for that, however many holds do.
+// park suspends a hold's renewals until an outage ends. One goroutine waits on behalf of all the holds.
 func (k *Keeper) park(h *Hold, end fault.Waiter) {
-	if k.parked[end] = append(k.parked[end], h); len(k.parked[end]) > 1 {
+	k.parked[end] = append(k.parked[end], h)
+	if len(k.parked[end]) > 1 {
 		return
 	}
 	go func() {

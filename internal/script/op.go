@@ -42,6 +42,7 @@ const (
 	recall
 	forget
 	arrive
+	ring
 )
 
 // verbs says what each operation of the program needs.
@@ -67,6 +68,7 @@ var verbs = [...]struct {
 	recall:      {name: "recall"},
 	forget:      {name: "forget"},
 	arrive:      {name: "arrive"},
+	ring:        {name: "ring"},
 }
 
 // Slot returns the Cluster slot of the operation's keys.
@@ -83,6 +85,9 @@ func (op *Op) ChecksIn() bool { return op.verb == acquire && !op.short }
 
 // Renews reports whether the operation prolongs or checks a grant.
 func (op *Op) Renews() bool { return op.verb == renew || op.verb == extend }
+
+// RenewsShare reports whether it does so for a reader or a semaphore.
+func (op *Op) RenewsShare() bool { return op.verb == renew }
 
 // Releases reports whether the operation gives a grant up.
 func (op *Op) Releases() bool { return op.verb == release || op.verb == drop }
@@ -110,7 +115,8 @@ func Acquire(key []Key, id ID, terms *Terms, wait bool) Op {
 // gets has MaxTurns fences. With all set it keeps all of this client's places in that queue alive.
 func CheckIn(key []Key, id ID, terms *Terms, all bool) Op {
 	op := Acquire(key, id, terms, true)
-	if op.short, op.second = false, ""; all {
+	op.short, op.second = false, ""
+	if all {
 		op.second = "all"
 	}
 	return op
@@ -154,7 +160,8 @@ func Release(key []Key, holder Credential) Op {
 	return Op{verb: release, keys: key, first: holder.text()}
 }
 
-// Drop gives up locks that have no other holder. Its answer lists those that it has yet to hand on.
+// Drop gives up locks that have no other holder. Its answer lists those that have waiters, which need
+// a Release to hand them on.
 func Drop(keys []Key, holder Credential) Op {
 	return Op{verb: drop, short: len(keys) == 1, keys: keys, first: holder.text()}
 }
@@ -170,6 +177,9 @@ func Revoke(key Key, holder ID, now bool) Op {
 	}
 	return op
 }
+
+// Ring tells the shared holders of a lock, where they track its bell, to check their grants.
+func Ring(key Key) Op { return Op{verb: ring, keys: []Key{BellKey(key)}} }
 
 // Ping runs the program, on the server that has a key, to no effect.
 func Ping(key Key) Op { return LastRun([]Key{key}) }
@@ -222,7 +232,7 @@ func Arrive(latch Key, who string, keep time.Duration) Op {
 func CountArrivals(latch Key) Op { return Op{verb: arrive, keys: []Key{latch}, second: "0"} }
 
 func millis(d time.Duration) string {
-	if d == safety.Grace { // the default TTL, which saves an allocation
+	if d == 10*time.Second { // A constant for the default TTL saves an allocation.
 		return "10000"
 	}
 	return strconv.FormatInt(d.Milliseconds(), 10)

@@ -10,7 +10,8 @@ import (
 	"github.com/holdfast/holdfast/internal/script"
 )
 
-// A Drop names its ledger only in a flight this small. In a larger one that would slow every release.
+// In a flight of up to this many calls, a Drop also sends its ledger's key, so that it can hand the lock
+// on at once. In a larger flight the extra keys would slow every release.
 const maxHandingOn = 4
 
 // A flight is one round trip to a primary: a run of the program for each batch, one WAIT for them
@@ -26,11 +27,11 @@ type flight struct {
 	pipe    *conn.Pipeline // on via
 	batches []*batch
 	bySlot  map[uint16]*batch
-	voyage
+	flightState
 }
 
-// voyage is what a flight knows of one round trip.
-type voyage struct {
+// flightState is the part of a flight that is cleared after each round trip.
+type flightState struct {
 	view  *view
 	write safety.Write
 	err   error // of the whole flight
@@ -41,7 +42,7 @@ type voyage struct {
 	proving, granting bool // some call needs a proof; some is likely to be granted
 	refused           []entry
 	heading           any
-	check             *batch // of the term, where the other batches cannot reach its record
+	check             *batch // only checks the term, if a proof needs that and the last other batch does not
 	wait              conn.Command
 	tracking          conn.Command
 }
@@ -55,7 +56,7 @@ type batch struct {
 	err     error
 }
 
-// valuesOf is the store's context with a caller's values, which puts the commands under its span.
+// valuesOf is the store's context with a caller's values, so that traces show the commands under the caller's span.
 type valuesOf struct {
 	context.Context                 //nolint:containedctx // It is one.
 	caller          context.Context //nolint:containedctx // As above.
@@ -82,7 +83,8 @@ func (f *flight) fly(ctx context.Context, v *view, via *conn.Server) {
 	}
 	now := time.Now()
 	f.view, f.write.Sent, f.open, f.fresh = v, now, v.isOpen(now) && v.unfit == nil, v.isFresh(now)
-	if f.sort(); len(f.batches) == 0 {
+	f.sort()
+	if len(f.batches) == 0 {
 		return
 	}
 
@@ -92,7 +94,8 @@ func (f *flight) fly(ctx context.Context, v *view, via *conn.Server) {
 	f.track(pipe, (*script.Op).Renews)
 	patience := n.patience()
 	if f.proving {
-		if f.wait, f.write.Awaited = n.queueWait(pipe, v); f.wait.Sent() {
+		f.wait, f.write.Awaited = n.queueWait(pipe, v)
+		if f.wait.Sent() {
 			patience += 2 * safety.AckTimeout // Redis notices a timeout late.
 		}
 	}
@@ -146,7 +149,8 @@ func (f *flight) sort() {
 			b = f.bySlot[op.Slot()]
 		}
 		if b == nil || b.entries[0].alone || e.alone || b.size+len(op.Keys()) > script.MaxBatch {
-			switch b = f.newBatch(); {
+			b = f.newBatch()
+			switch {
 			case spreads:
 				spread, b.SpreadOver = b, f.view.slotCounter
 			case slotted && f.bySlot == nil:
@@ -176,7 +180,8 @@ func (f *flight) newBatch() *batch {
 func (f *flight) queueBatches(pipe *conn.Pipeline) {
 	var checked *batch
 	for _, b := range f.batches {
-		if f.equip(b); b.Checked {
+		f.equip(b)
+		if b.Checked {
 			checked = b
 		}
 	}
@@ -196,7 +201,7 @@ func (f *flight) queueBatches(pipe *conn.Pipeline) {
 	}
 }
 
-// equip gives a batch what its operations have a use for.
+// equip sets the counter, receipt and heading of a batch, where its operations need them.
 func (f *flight) equip(b *batch) {
 	s, v, first := f.node.store, f.view, b.entries[0]
 	releases := false
@@ -206,13 +211,15 @@ func (f *flight) equip(b *batch) {
 	b.HandOn = releases && len(f.entries) <= maxHandingOn && !first.alone && b.SpreadOver == nil
 	switch {
 	case !s.slotted.Load() || b.SpreadOver != nil:
-		if b.Counter, b.Checked = v.header.Counter, true; releases {
+		b.Counter, b.Checked = v.header.Counter, true
+		if releases {
 			b.Receipt = s.ids.Next()
 		}
 	case first.alone && !first.op.NeedsCounter() && !v.term.Pinned:
 		// While a slot moves, a script runs only if its keys are all on one side.
 	default:
-		if b.Counter = v.slotCounter(first.op.Slot()); releases {
+		b.Counter = v.slotCounter(first.op.Slot())
+		if releases {
 			b.Receipt = s.ids.SlotReceipt()
 		}
 	}
@@ -251,5 +258,5 @@ func (f *flight) reset() {
 	}
 	clear(f.entries)
 	clear(f.bySlot)
-	f.entries, f.batches, f.voyage = f.entries[:0], f.batches[:0], voyage{}
+	f.entries, f.batches, f.flightState = f.entries[:0], f.batches[:0], flightState{}
 }

@@ -47,7 +47,7 @@ type sighting struct {
 	counter        string
 	sent, received time.Time
 
-	throwaway  bool // it is miniredis, which has had no earlier life
+	throwaway  bool // it is miniredis, which has no earlier holders and so needs no grace
 	blind      bool // INFO does not list its replicas
 	lookAlways bool // its scripts may outlive the process, so NOSCRIPT cannot be relied on
 }
@@ -68,7 +68,7 @@ func (n *node) queueLook(pipe *conn.Pipeline, p plan) *look {
 		l.info = append(l.info, pipe.Add("info", section))
 	}
 	if p.noSentinels && p.shard == nil && !n.cannotCountSentinels.Load() {
-		l.sentinels = pipe.Add("pubsub", "numsub", conn.HelloChannel)
+		l.sentinels = pipe.Add("pubsub", "numsub", conn.HelloChannel, listenersChannel)
 	}
 	if !n.store.Routed() && n.last.Load() == nil && p.write == nil {
 		l.crossSlot = pipe.Add(script.CrossSlot(n.store.config.Prefix)...)
@@ -130,7 +130,8 @@ func (n *node) sight(l *look, sent time.Time) (*sighting, error) {
 	f.Sealed = l.sealed.Sent() && l.sealed.Err() == nil
 	f.Intact = l.visited.Sent() && conn.IsNoScript(l.visited.Err()) && info.NeverFlushed() &&
 		(f.Eviction == safety.EvictsNothing || f.Eviction == safety.EvictsVolatile || info.Int("evicted_keys") == 0)
-	if s.throwaway = hello["server"] == "miniredis"; s.throwaway {
+	s.throwaway = hello["server"] == "miniredis"
+	if s.throwaway {
 		f.Eviction = safety.EvictsNothing
 	}
 
@@ -171,7 +172,8 @@ func (n *node) checkRole(mode, role string) error {
 func (n *node) countSentinels(numsub conn.Command) (count int) {
 	if numsub.Sent() {
 		n.cannotCountSentinels.Store(numsub.Err() != nil)
-		count = int(numsub.Fields().Int(conn.HelloChannel))
+		subscribers := numsub.Fields()
+		count = int(max(subscribers.Int(conn.HelloChannel)-subscribers.Int(listenersChannel), 0))
 	}
 	if n.server.FollowsSentinel() {
 		return max(count, 1)
@@ -198,8 +200,8 @@ func (n *node) firstPlan(ctx context.Context, via *conn.Server) (plan, error) {
 	switch {
 	case conn.IsForbidden(err):
 		return p, fault.Errorf(fault.ErrUnsafeServer, "a node's slots and replicas cannot be checked (%w): allow CLUSTER NODES (ACL: +cluster|nodes)", err)
-	case conn.IsReply(err) && strings.Contains(strings.ToLower(err.Error()), "cluster"): // The router follows Sentinel, or a map of the user's.
-		return p, nil
+	case conn.IsReply(err) && strings.Contains(strings.ToLower(err.Error()), "cluster"):
+		return p, nil // Not a Cluster: the router follows Sentinel, or the user's own map.
 	case err != nil:
 		return p, err
 	}
@@ -236,8 +238,8 @@ func clusterNodes(ctx context.Context, via *conn.Server) ([]conn.ClusterNode, er
 	return conn.ParseClusterNodes(table), err
 }
 
-// queueGlance adds the least that shows whether the replicas have changed, if that is due. It is all
-// that a holder needs.
+// queueGlance adds INFO replication, if that is due, to show whether the replicas have changed. A
+// renewal needs only that, and not a whole look.
 func (n *node) queueGlance(pipe *conn.Pipeline, v *view, now time.Time) (glance conn.Command) {
 	if last := n.glanced.Load(); last != nil && now.Sub(*last) < safety.Freshness {
 		return glance

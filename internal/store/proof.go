@@ -17,8 +17,15 @@ const lagMemory = 3 * time.Second
 // acks is what a node expects of its replicas.
 type acks struct {
 	expected  atomic.Int64
+	returns   atomic.Int64 // how often that has risen
 	shortfall atomic.Pointer[time.Time]
 	waitErr   atomic.Pointer[error] // why the server cannot WAIT
+}
+
+func (a *acks) expect(count int) {
+	if a.expected.Swap(int64(count)) < int64(count) {
+		a.returns.Add(1)
+	}
 }
 
 // expectAcks waits for the replicas that keep up, so that a dead or loading one stops nothing.
@@ -26,13 +33,13 @@ func (n *node) expectAcks(v *view, sameReign bool) {
 	last := n.shortfall.Load()
 	switch lagging := sameReign && last != nil && time.Since(*last) < lagMemory; {
 	case !v.blind && !lagging:
-		n.expected.Store(int64(v.info.Prompt))
+		n.expect(v.info.Prompt)
 	case v.blind && !sameReign:
-		n.expected.Store(int64(v.term.Replicas.Count - v.term.Replicas.Excused))
+		n.expect(v.term.Replicas.Count - v.term.Replicas.Excused)
 	}
 }
 
-// isOwnProof reports whether any reply proves the server to be the primary.
+// isOwnProof reports whether a reply alone counts as a proof, with no need for replicas or witnesses.
 func (n *node) isOwnProof(v *view) bool {
 	if required := n.store.config.ReplicaAcks; required != nil {
 		return *required == 0 // which waives the risk of a failover
@@ -68,13 +75,13 @@ func (n *node) countAcks(wait conn.Command, awaited int) int {
 		n.shortfall.Store(new(time.Now()))
 	}
 	if acked != awaited {
-		n.expected.Store(int64(acked))
+		n.expect(acked)
 	}
 	return acked
 }
 
-// verdict decides on every write that needs a proof. If that takes more than what is known already, it
-// reports so, or with mayBlock set it asks the witnesses.
+// verdict returns the proof of a write, or why there is none. If witnesses must be asked, it asks them
+// when mayBlock is set, and otherwise reports that it has not decided.
 func (n *node) verdict(v *view, w safety.Write, mayBlock bool) (p proof, decided bool, err error) {
 	if n.isOwnProof(v) {
 		return proof{asOf: w.Sent}, true, nil
@@ -96,7 +103,8 @@ func (n *node) verdict(v *view, w safety.Write, mayBlock bool) (p proof, decided
 	if !ok && !mayBlock {
 		return p, false, nil
 	}
-	pause := time.Until(askFrom) > 0
+	pause, returns := time.Until(askFrom) > 0, n.returns.Load()
+	missing := n.expected.Load() <= int64(w.Acked)
 	if pause { // If there is a successor already, the pause is in vain.
 		if _, err = n.testimony(v, w.Answered); err == nil {
 			fault.Sleep(n.store.ctx, time.Until(askFrom))
@@ -105,7 +113,8 @@ func (n *node) verdict(v *view, w safety.Write, mayBlock bool) (p proof, decided
 	if !ok && err == nil {
 		asked, err = n.testimony(v, askFrom)
 	}
-	if pause && err == nil {
+	// The proof says nothing of a replica that came back meanwhile, and may have left again.
+	if pause && err == nil && missing && n.returns.Load() == returns {
 		n.excuse(v, w.Acked, false)
 	}
 	return proof{safety.ProofByWitnesses(w, asked), n.contested(asked, true)}, true, err
@@ -131,23 +140,26 @@ func (n *node) excuse(v *view, acked int, returned bool) {
 	})
 }
 
-// proofOfFlight is the verdict on a flight's writes: first on those that the grace covers, and then
-// on those that outlive it.
+// proofOfFlight holds the verdicts on a flight's writes: index 0 for ordinary writes, and 1 for lasting ones.
 type proofOfFlight [2]struct {
 	judged, decided bool
 	proof           proof
 	err             error
-	waiting         []claimant
+	waiting         []undecidedCall
 }
 
-type claimant struct {
+// An undecidedCall has its answer, and waits for the witnesses.
+type undecidedCall struct {
 	call   *call
 	result Result
 }
 
-func (p *proofOfFlight) claim(f *flight, e entry, r Result) {
+// apply ends a call with the verdict on its write, or leaves it to settle if there is none yet.
+func (p *proofOfFlight) apply(f *flight, e entry, r Result) {
 	part, w := &p[0], f.write
-	if w.Lasting = e.op.Lasting && !(e.op.Releases() && f.node.store.Draining()); w.Lasting { // Close is brief.
+	closing := e.op.Releases() && f.node.store.Draining() // Close does not wait until its releases are durable.
+	w.Lasting = e.op.Lasting && !closing
+	if w.Lasting {
 		part = &p[1]
 	}
 	if !part.judged {
@@ -155,7 +167,7 @@ func (p *proofOfFlight) claim(f *flight, e entry, r Result) {
 		part.judged = true
 	}
 	if !part.decided {
-		part.waiting = append(part.waiting, claimant{e.call, r})
+		part.waiting = append(part.waiting, undecidedCall{e.call, r})
 		return
 	}
 	r.Proof, r.Contested, r.Err = part.proof.asOf, part.proof.contested, part.err
@@ -168,12 +180,12 @@ func (p *proofOfFlight) settle(f *flight) {
 		if len(p[i].waiting) > 0 {
 			w := f.write
 			w.Lasting = i == 1
-			go f.node.settleClaims(f.view, w, p[i].waiting)
+			go f.node.awaitVerdict(f.view, w, p[i].waiting)
 		}
 	}
 }
 
-func (n *node) settleClaims(v *view, w safety.Write, waiting []claimant) {
+func (n *node) awaitVerdict(v *view, w safety.Write, waiting []undecidedCall) {
 	p, _, err := n.verdict(v, w, true)
 	if err != nil {
 		n.failedKey.Store(new(waiting[0].call.op.Keys()[0]))

@@ -12,6 +12,9 @@ import (
 	"github.com/holdfast/holdfast/internal/safety"
 )
 
+// A client that listens for sentinels joins this channel too, so that it is not counted as one.
+const listenersChannel = "holdfast:listeners"
+
 // sentinels are a node's connections to those that watch its server.
 type sentinels struct {
 	mu     sync.Mutex
@@ -72,7 +75,8 @@ func (n *node) askSentinels(v *view) (opinions []safety.Opinion, asked time.Time
 			bySentinel[o.Sentinel] = o
 		}
 	}
-	if opinions = slices.Collect(maps.Values(bySentinel)); v.term.EnoughSentinels(opinions) {
+	opinions = slices.Collect(maps.Values(bySentinel))
+	if v.term.EnoughSentinels(opinions) {
 		return opinions, asked, true
 	}
 	announced, asked, err := n.listen(v.term.EnoughSentinels)
@@ -100,11 +104,12 @@ func (n *node) listen(enough func([]safety.Opinion) bool) (opinions []safety.Opi
 	}
 	bySentinel := map[string]announcement{}
 	pinged, answered, owed := time.Now(), time.Time{}, true
-	sub := n.server.Subscribe(ctx, conn.HelloChannel)
+	sub := n.server.Subscribe(ctx, conn.HelloChannel, listenersChannel)
 	defer sub.Close()
 	for !enough(opinions) && err == nil {
 		var event conn.Event
-		switch event, err = sub.Next(ctx, tick); event.Kind {
+		event, err = sub.Next(ctx, tick)
+		switch event.Kind {
 		case conn.Message:
 			if o, ok := conn.ParseHello(event.Payload); ok {
 				bySentinel[o.Sentinel] = announcement{o, answered, time.Now()}

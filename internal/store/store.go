@@ -32,7 +32,7 @@ type Store struct {
 	config     Config
 	ids        *script.IDs
 	spareCalls sync.Pool
-	watches    watches
+	watches    *watches
 
 	only  *node // nil if the deployment has a router
 	mu    sync.RWMutex
@@ -58,6 +58,7 @@ type Store struct {
 // New returns the store of a deployment. It does no I/O.
 func New(deployment *conn.Deployment, config Config) *Store {
 	s := &Store{deployment: deployment, config: config, ids: script.NewIDs(), nodes: map[*conn.Server]*node{}, created: time.Now()}
+	s.watches = sharedWatches.get(deployment.Identity())
 	s.spareCalls.New = func() any { return &call{done: make(chan struct{}, 1)} }
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	if server := deployment.Only(); server != nil {
@@ -174,7 +175,7 @@ func (s *Store) eachPrimary(ctx context.Context, fn func(*node, *view) error) er
 
 // Check returns once every primary would grant a lock.
 func (s *Store) Check(ctx context.Context) error {
-	// The first round starts the term of every primary, so that their graces run together.
+	// The first pass starts the term of every primary, so that their graces run together.
 	if err := s.eachPrimary(ctx, func(n *node, v *view) error { return n.prove(v).Err }); err != nil {
 		return err
 	}
@@ -200,7 +201,7 @@ func (s *Store) Go(chore func(ctx context.Context)) {
 	}()
 }
 
-// AwaitStragglers waits, for a few seconds at most, for the requests that were overtaken by their copies.
+// AwaitStragglers waits, for a few seconds at most, until every flight that has stalled has ended.
 func (s *Store) AwaitStragglers(ctx context.Context) {
 	straggling := func(n *node) bool { return n.stragglers.Load() > 0 }
 	for end := time.Now().Add(5 * time.Second); time.Now().Before(end) && slices.ContainsFunc(s.knownNodes(), straggling); {
@@ -228,6 +229,9 @@ func Close(ctx context.Context, stores []*Store) {
 			s.cancel()
 			for _, n := range s.knownNodes() {
 				n.sentinels.close()
+				n.mu.Lock()
+				n.retireSenders()
+				n.mu.Unlock()
 			}
 			s.deployment.Close()
 		})

@@ -16,6 +16,16 @@ import (
 // A tracker pings a connection that has been quiet for this long, and closes one that nobody needs.
 const trackerPeriod = 10 * time.Second
 
+// A tracker looks no more often than this for connections that have closed.
+const auditInterval = 500 * time.Millisecond
+
+// Stores that use one go-redis client share their watches and trackers. A connection sends its news to
+// one place only, and sends none of its own writes.
+var (
+	sharedWatches  registry[watches]
+	sharedTrackers registry[tracker]
+)
+
 // watches are those who want to hear of changes to keys. Redis tells of one change to a key that a
 // connection has read, so each flight that reads or renews a watched key asks to hear of the next.
 type watches struct {
@@ -30,7 +40,7 @@ type watch struct{ changed func() }
 // Watch calls a function, which must not block, when one of the keys may have changed since it was
 // last read or renewed through this store. That is only a hint: see Tracks.
 func (s *Store) Watch(keys []string, changed func()) (stop func()) {
-	all, w := &s.watches, &watch{changed}
+	all, w := s.watches, &watch{changed}
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.byKey == nil {
@@ -55,8 +65,8 @@ func (s *Store) Watch(keys []string, changed func()) (stop func()) {
 	}
 }
 
-// Tracks reports whether the server that has a key tells of changes. Even then it may miss one, if
-// go-redis closes the connection that read the key.
+// Tracks reports whether the server that has a key tells of changes. Even then it may miss one: if
+// the connection that read the key has closed unnoticed, or has carried the user's own write.
 func (s *Store) Tracks(key string) bool {
 	if s.Routed() && s.mapTime.Load() == 0 {
 		return false
@@ -93,6 +103,9 @@ type tracker struct {
 	refused atomic.Bool
 	running atomic.Bool
 	cancel  atomic.Pointer[context.CancelFunc]
+
+	audited   atomic.Pointer[time.Time]
+	discarded atomic.Uint32 // the server's count, at that time
 }
 
 // restart is for a connection that may lead to another process than the flights do.
@@ -106,7 +119,7 @@ func (t *tracker) restart() {
 // track asks for news of the watched keys of some operations. A read is tracked before it runs, so that
 // no change is missed. A renewal is tracked afterwards, since its own write would end the tracking.
 func (f *flight) track(pipe *conn.Pipeline, wanted func(*script.Op) bool) {
-	n, all := f.node, &f.node.store.watches
+	n, all := f.node, f.node.store.watches
 	if all.count.Load() == 0 || n.tracker.refused.Load() {
 		return
 	}
@@ -114,7 +127,9 @@ func (f *flight) track(pipe *conn.Pipeline, wanted func(*script.Op) bool) {
 	flush := func() {
 		id := n.tracker.id.Load()
 		if len(read) > 1 && id == 0 {
-			n.inBackground(&n.tracker.running, n.listenForChanges)
+			if n.tracker.running.CompareAndSwap(false, true) {
+				go n.listenForChanges()
+			}
 		} else if len(read) > 1 {
 			if !f.tracking.Sent() { // With OPTIN, the connection tracks nothing else when it is back in the user's pool.
 				f.tracking = pipe.Add("client", "tracking", "on", "redirect", id, "optin", "noloop")
@@ -131,7 +146,11 @@ func (f *flight) track(pipe *conn.Pipeline, wanted func(*script.Op) bool) {
 			continue
 		}
 		for _, key := range e.op.Keys() {
-			for _, name := range [...]string{key.Lock, key.Ledger} {
+			bell := ""
+			if e.op.RenewsShare() && all.byKey[key.Lock] != nil {
+				bell = script.BellKey(key).Lock
+			}
+			for _, name := range [...]string{key.Lock, key.Ledger, bell} {
 				if all.byKey[name] != nil {
 					read = append(read, name)
 				}
@@ -145,16 +164,35 @@ func (f *flight) track(pipe *conn.Pipeline, wanted func(*script.Op) bool) {
 }
 
 func (n *node) noteTracking(err error) {
-	if err != nil && strings.Contains(err.Error(), "does not exist") {
-		n.tracker.restart()
-	} else if err != nil {
-		n.tracker.refused.Store(true)
-		n.tracker.restart()
+	if err == nil {
+		n.auditConnections()
+		return
+	}
+	// Redis says "does not exist" of a tracker's connection that has closed, or leads to another process.
+	n.tracker.refused.Store(isRefusal(err) && !strings.Contains(err.Error(), "does not exist"))
+	n.tracker.restart()
+}
+
+// auditConnections has every key read again if a connection has closed, since Redis then forgets which
+// keys that one tracked.
+func (n *node) auditConnections() {
+	t, now := n.tracker, time.Now()
+	last := t.audited.Load()
+	if last != nil && now.Sub(*last) < auditInterval || !t.audited.CompareAndSwap(last, &now) {
+		return
+	}
+	if discarded := n.server.Discarded(); t.discarded.Swap(discarded) != discarded && last != nil {
+		n.store.watches.tell(nil)
 	}
 }
 
+// isRefusal tells a server that does not offer tracking from one that is in trouble.
+func isRefusal(err error) bool {
+	return errors.Is(err, conn.ErrNoTracking) || conn.IsReply(err) && !fault.IsOutage(conn.Classify(err, true))
+}
+
 func (n *node) listenForChanges() {
-	t, all := &n.tracker, &n.store.watches
+	t, all := n.tracker, n.store.watches
 	ctx, cancel := context.WithCancel(n.store.ctx)
 	defer cancel()
 	t.cancel.Store(&cancel)
@@ -171,7 +209,7 @@ func (n *node) listenForChanges() {
 			return all.count.Load() > 0 || event.Kind != conn.Silence
 		})
 	}
-	if t.id.Store(0); errors.Is(err, conn.ErrNoTracking) || conn.IsReply(err) && !fault.IsOutage(conn.Classify(err, true)) {
+	if t.id.Store(0); isRefusal(err) {
 		t.refused.Store(true)
 	} else if err != nil {
 		fault.Sleep(n.store.ctx, outageMemory)
@@ -182,9 +220,9 @@ func (n *node) listenForChanges() {
 	}
 }
 
-// tellWatchers passes on the news of this client's own writes, of which Redis does not tell it.
+// tellWatchers passes on the news of a flight's own writes, of which Redis does not tell its connection.
 func (f *flight) tellWatchers() {
-	all := &f.node.store.watches
+	all := f.node.store.watches
 	if all.count.Load() == 0 {
 		return
 	}

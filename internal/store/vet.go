@@ -16,7 +16,7 @@ import (
 // knowledge is what a node knows of its server.
 type knowledge struct {
 	view     atomic.Pointer[view] // nil until the server has been vetted, and whenever it must be again
-	last     atomic.Pointer[view] // the latest that there was
+	last     atomic.Pointer[view] // the latest view, even if it is no longer trusted
 	glanced  atomic.Pointer[time.Time]
 	unloaded atomic.Bool // the server lacks the program
 
@@ -39,7 +39,8 @@ func (n *node) current() (*view, error) {
 
 func (n *node) distrust(v *view) { n.view.CompareAndSwap(v, nil) }
 
-// vet looks at the server, and puts its term in order: it starts one if need be, and adds what is new.
+// vet reads the server's facts and its term, and returns a new view. It starts a new term if the stored
+// one is over, and otherwise adds the new facts to it. The change may be nil.
 func (n *node) vet(change amendment) (*view, error) {
 	return n.vetUnless(func() *view { return nil }, change)
 }
@@ -64,6 +65,9 @@ func (n *node) vetUnless(done func() *view, change amendment) (*view, error) {
 		return nil, n.vetErr
 	}
 
+	if n.store.hidesShards() && n.unloaded.Load() {
+		change = afterLossOfAShard(change)
+	}
 	s, err := n.settleTerm(change)
 	if conn.IsBroken(err) && n.last.Load() != nil { // The connection may have been idle through a restart.
 		s, err = n.settleTerm(change)
@@ -87,8 +91,25 @@ func (n *node) vetUnless(done func() *view, change amendment) (*view, error) {
 	return nil, n.vetErr
 }
 
-// timeout bounds a round trip that nothing overtakes. First contact is left to go-redis's timeouts,
-// since it may have sentinels to go through.
+// hidesShards reports whether one address leads to several primaries. Only one of them has the term.
+func (s *Store) hidesShards() bool { return !s.Routed() && s.slotted.Load() }
+
+// afterLossOfAShard starts a new term before a change. Every shard got the program, so one that lacks
+// it has restarted or been replaced.
+func afterLossOfAShard(change amendment) amendment {
+	id := newTermID()
+	return func(t *safety.Term, s *sighting) {
+		if t.ID != id {
+			t.Restart(id, s.facts.Now)
+		}
+		if change != nil {
+			change(t, s)
+		}
+	}
+}
+
+// timeout bounds a round trip that is not a flight, and so is not resent if it stalls.
+// First contact is left to go-redis's timeouts, since it may have sentinels to go through.
 func (n *node) timeout() time.Duration {
 	switch {
 	case n.last.Load() != nil:
@@ -99,7 +120,7 @@ func (n *node) timeout() time.Duration {
 	return 0
 }
 
-// bounded returns the way to a server for a few such round trips.
+// bounded returns a context and a handle on the server that both apply n.timeout.
 func (n *node) bounded(server *conn.Server) (context.Context, *conn.Server, context.CancelFunc) {
 	timeout := n.timeout()
 	if timeout == 0 {
@@ -140,7 +161,8 @@ func (n *node) settleTerm(change amendment) (*sighting, error) {
 		if script.EncodeTerm(&next) == s.Record || continues && script.EncodeTerm(&next) == script.EncodeTerm(s.Term) {
 			return s, nil
 		}
-		if p.expected, p.write = s.Record, &next; next.RunID == "" {
+		p.expected, p.write = s.Record, &next
+		if next.RunID == "" {
 			p.seal = next.Seal
 		}
 		if !continues && (s.Term == nil || s.Term.Seal != next.Seal || s.Term.Pinned != next.Pinned) {
@@ -211,7 +233,8 @@ func (n *node) ageOfTerm(other conn.ClusterNode) time.Duration {
 	ctx, via, cancel := peer.bounded(peer.server)
 	defer cancel()
 	p, err := peer.firstPlan(ctx, via)
-	if p.deep = true; err != nil || p.shard == nil || p.shard.ID != other.ID {
+	p.deep = true
+	if err != nil || p.shard == nil || p.shard.ID != other.ID {
 		return 0
 	}
 	s, err := peer.sightWithSeal(peer.server, &p)
@@ -242,7 +265,7 @@ func askAll[Q, A any](questions []Q, ask func(Q) A) []A {
 var errElsewhere = errors.New("new connections to the address reach another server than the open ones")
 
 // load caches the program. It first checks on the same connection that this is the process which the
-// seal names, since a program that got into any other would vouch for that one.
+// seal names, since clients take any process that has the program to be that one.
 func (n *node) load(s *sighting) error {
 	try := func(session conn.Session) error {
 		defer session.Close()
@@ -258,7 +281,11 @@ func (n *node) load(s *sighting) error {
 		}
 		pipe := session.Pipeline(n.store.ctx)
 		pipe.Add(script.Landmark(s.Term.Seal).Load(s.counter)...)
-		loaded := pipe.Add(script.Operations(s.Term.Seal, s.Term.Pinned).Load(s.counter)...)
+		program := script.Operations(s.Term.Seal, s.Term.Pinned)
+		if n.store.hidesShards() {
+			pipe.Add(program.LoadEverywhere()...) // A proxy that refuses it shares scripts by itself.
+		}
+		loaded := pipe.Add(program.Load(s.counter)...)
 		return errors.Join(pipe.Send(), loaded.Err())
 	}
 	session, err := n.server.NewSession(n.timeout())
@@ -274,12 +301,13 @@ func (n *node) load(s *sighting) error {
 // refresh takes in a look that travelled with a flight, and reports whether the view still held.
 func (n *node) refresh(v *view, l *look, sent time.Time) bool {
 	s, err := n.sight(l, sent)
-	if err != nil || !s.Term.Continues(&s.facts, n.store.config.AllowEviction) || script.Stamp(s.Term) != v.header.Stamp ||
+	if err != nil || !s.Term.Continues(&s.facts, n.store.config.AllowEviction) || s.Stamp != v.header.Stamp ||
 		s.Term.Began > v.term.Began {
 		return false
 	}
 	next := *s.Term
-	if next.Absorb(&s.facts); script.EncodeTerm(&next) != script.EncodeTerm(s.Term) {
+	next.Absorb(&s.facts)
+	if script.EncodeTerm(&next) != script.EncodeTerm(s.Term) {
 		return false
 	}
 	// If somebody is vetting, or has done so meanwhile, their view is the better one.

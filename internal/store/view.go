@@ -11,7 +11,7 @@ import (
 	"github.com/holdfast/holdfast/internal/script"
 )
 
-// A view is a sighting whose term is in order, with what follows from that for this client.
+// A view is a sighting whose stored term is up to date, and what this client derives from it.
 type view struct {
 	*sighting
 	term   *safety.Term
@@ -32,27 +32,28 @@ func (n *node) publish(s *sighting) *view {
 	config, last := &n.store.config, n.last.Load()
 	v := &view{sighting: s, term: s.Term, prefix: config.Prefix, quick: n.server.Within(quickTimeout)}
 	sameReign := last != nil && last.term.Seal == v.term.Seal
-	program := script.Program{}
+	var program script.Program
 	if sameReign && last.term.Pinned == v.term.Pinned {
 		program = last.header.Program
 	} else {
 		program = script.Operations(v.term.Seal, v.term.Pinned)
 	}
 	floor := max(s.Time.UnixMicro(), n.store.highestFence.Load())
-	v.header = script.NewHeader(program, s.counter, script.Stamp(v.term), floor)
+	v.header = script.NewHeader(program, s.counter, s.Stamp, floor)
 
 	grace := config.Grace
 	if s.throwaway {
 		grace = 0
 	}
 	left, mayOpen := v.term.GraceLeft(s.facts.Now, grace)
-	if v.mayOpen = mayOpen; left > 0 {
+	v.mayOpen = mayOpen
+	if left > 0 {
 		v.opens = s.received.Add(left)
 	}
 	v.spreads = s.shard != nil && s.info.IsStock() && !v.term.Pinned
 	if n.store.slotted.Load() && s.facts.Eviction == safety.EvictsAnything && s.info.Int("evicted_keys") > 0 && !config.AllowEviction {
 		v.unfit = fault.Errorf(fault.ErrUnsafeServer, "this Cluster is evicting under %s, which can take a lock and its pin unnoticed: "+
-			"choose a volatile policy or noeviction, and run CONFIG RESETSTAT, or accept the risk with AllowEviction() (URL: allow_eviction=true)",
+			"choose a volatile policy or noeviction, or accept the risk with AllowEviction() (URL: allow_eviction=true)",
 			s.info.Fields["maxmemory_policy"])
 	}
 
@@ -101,7 +102,8 @@ type heading struct {
 	text   any
 }
 
-// headingAt saves the script a look at its clock.
+// headingAt returns the beginning of a holder's record, with an estimate of the server's time. That
+// saves the script a call of TIME.
 func (v *view) headingAt(now time.Time) any {
 	since := v.Time.Add(now.Sub(v.received))
 	h := v.heading.Load()
@@ -112,7 +114,7 @@ func (v *view) headingAt(now time.Time) any {
 	return h.text
 }
 
-// plan returns that of a look which should find the same again.
+// plan returns the plan of a look that checks whether the view still holds.
 func (v *view) plan() plan {
 	p := plan{
 		counter: v.counter, shard: v.shard, known: v.info.IsStock(),

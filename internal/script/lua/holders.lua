@@ -29,6 +29,9 @@ definitions[#definitions + 1] = function()
     elseif not mayGrant then
       return {'grace'}
     else
+      -- The reader keeps the owner's host and label, of which a client that has resumed it knows nothing.
+      local termsAndWho = '^([^ ]+ . %d+ %d+ %d+ %d+ %d+ )(.*)$'
+      ticket.text = match(text, termsAndWho) .. select(2, match(owner.ticket, termsAndWho))
       dismiss(lock, owner)
       reader = admit(lock, ticket, ticket.ttl)
     end
@@ -53,6 +56,13 @@ definitions[#definitions + 1] = function()
     local lines = call('ZRANGEBYLEX', keys[2], '(' .. after, '(' .. before, 'LIMIT', 0, size)
     steps = steps - math.floor(#lines / 16)
     return {'done', #lines == size and 1 or 0, left, value, unpack(lines)}
+  end
+
+  -- ring(bell) changes a key, for those who track it, and leaves nothing.
+  function operations.ring(keys)
+    call('DEL', keys[1]) -- After any removal, a server that is out of memory allows a write.
+    call('SET', keys[1], '')
+    call('DEL', keys[1])
   end
 
   -- revoke(lock, ledger; id or digest, 'now' or '') names its holder, so that a second run cannot
