@@ -24,6 +24,7 @@ type Term struct {
 	Deposed Time `json:"deposed,omitempty"`
 	// Predecessor is set while a hand-over may yet turn out to have lost nothing.
 	Predecessor Predecessor `json:"predecessor,omitzero"`
+	Arrivals    Arrivals    `json:"arrivals,omitempty"`
 
 	Replicas  Replicas  `json:"replicas,omitzero"`
 	Sentinels Sentinels `json:"sentinels,omitzero"`
@@ -101,7 +102,9 @@ func (t *Term) inherit(old *Term, f *Facts) {
 	}
 	if old.Matches(f) {
 		t.Seal, t.Replicas.Addresses, t.Deposed = old.Seal, old.Replicas.Addresses, old.Deposed
+		t.Arrivals = old.Arrivals
 	} else {
+		t.Arrivals = old.Arrivals.all(awaited)
 		t.Sentinels.forgetPrimary(f.Promotion != "" && !f.NeverReplica)
 	}
 	t.Slots = old.Slots
@@ -190,6 +193,7 @@ func (t *Term) HandOver(replica *Facts, now Time) bool {
 		began = max(began, t.Began.Add(ahead*slackShare-Grace))
 	}
 	t.Began, t.Unproven, t.Predecessor = began, false, Predecessor{}
+	t.Arrivals = t.Arrivals.all(0)
 	return true
 }
 

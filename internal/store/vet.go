@@ -209,6 +209,8 @@ func (n *node) nextTerm(s *sighting, continues bool) (next safety.Term) {
 			youngest = n.youngestNeighbour(s.shard)
 		}
 		next.TakeSlots(s.shard.Slots, youngest, s.facts.Now)
+	} else if address := n.server.Addr(); address != "" {
+		next.Arrive(address, s.facts.Now)
 	}
 	return next
 }

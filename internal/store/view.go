@@ -47,6 +47,7 @@ func (n *node) publish(s *sighting) *view {
 	}
 	left, mayOpen := v.term.GraceLeft(s.facts.Now, grace)
 	v.mayOpen = mayOpen
+	left = max(left, v.term.Arrivals.GraceLeft(n.server.Addr(), s.facts.Now, grace))
 	if left > 0 {
 		v.opens = s.received.Add(left)
 	}

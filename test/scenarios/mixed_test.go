@@ -3,6 +3,9 @@ package scenarios_test
 import (
 	"context"
 	"testing"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/redistest"
 )
 
 // A job on the old primary's own host still reaches it directly, which says nothing of the address.
@@ -22,4 +25,19 @@ func TestClientWithAnotherAddressDoesNotVouchForAFormerPrimary(t *testing.T) {
 	if _, err := idle.Mutex("job").TryAcquire(within(t, promptly)); err == nil && live(holder) {
 		t.Fatal("two holders: a connection that was left open got a grant from the former primary")
 	}
+}
+
+// An operator promotes a replica and tries it out directly, well before the address moves.
+func TestGraceThatAnotherAddressSawOutStillExcludes(t *testing.T) {
+	t.Parallel()
+	d, address := behindAnAddress(t)
+	c := veteran(t, d.connect())
+	d.replica.Promote()
+	holder := acquire(t, c.Mutex("job"))
+	veteran(t, d.replica.Client())
+
+	redistest.Eventually(t, patience, "a renewal", func() bool { return time.Until(holder.Deadline()) > grace/2 })
+	d.primary.Pause()
+	address.LeadTo(d.replica.Server)
+	wantExclusion(t, holder, newcomer(t, d.connect()).Mutex("job"))
 }
