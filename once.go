@@ -70,7 +70,7 @@ func (l *Lease) runAndRecord(ctx context.Context, lookUp script.Op, do job) (ran
 	var recorded chan error
 	var own error
 	_, err = l.run(ctx, func(ctx context.Context) error {
-		last := c.insist(ctx, lookUp)
+		last := c.insist(ctx, lookUp.Proved())
 		if own = c.explain(ctx, last.Err); own == nil {
 			record, ran, own = do(ctx, &last)
 		}
@@ -156,5 +156,10 @@ func (c *Client) Forget(ctx context.Context, name string) error {
 	} else if c.isQuorum() {
 		return invalid("Forget is not offered on a quorum, whose servers share no record of runs")
 	}
-	return c.explain(ctx, c.insist(ctx, script.Forget(c.key(name))).Err)
+	key := c.key(name)
+	result := c.insist(ctx, script.LastRun([]script.Key{key}).Proved())
+	if result.Err == nil {
+		result = c.insist(ctx, script.Forget(key, &result.Answer))
+	}
+	return c.explain(ctx, result.Err)
 }

@@ -24,11 +24,14 @@ type Term struct {
 	Deposed Time `json:"deposed,omitempty"`
 	// Predecessor is set while a hand-over may yet turn out to have lost nothing.
 	Predecessor Predecessor `json:"predecessor,omitzero"`
+	Arrivals    Arrivals    `json:"arrivals,omitempty"`
 
 	Replicas  Replicas  `json:"replicas,omitzero"`
 	Sentinels Sentinels `json:"sentinels,omitzero"`
 	// Witnessed is when witnesses were last asked, and confirmed this server.
 	Witnessed Time `json:"witnessed,omitempty"`
+	// WitnessedAt is the address, if they were new connections. Their word holds for no other.
+	WitnessedAt string `json:"witnessed_at,omitempty"`
 
 	Eviction Eviction `json:"eviction,omitempty"`
 	// Pinned says that every lock has a copy where eviction cannot reach it.
@@ -55,6 +58,9 @@ func needsPins(f *Facts, evictionWaived bool) bool {
 // the last that this client knew at the address. Either may be nil.
 func Begin(id string, stored, remembered *Term, f *Facts, evictionWaived bool) Term {
 	t := Term{ID: id, Reign: f.Reign, Seal: id, Began: f.Now, Pinned: needsPins(f, evictionWaived)}
+	if stored != nil && stored.Pinned { // What was evicted is left only in its pin, whatever the policy is now.
+		t.Pinned = true
+	}
 	if f.RunID != "" {
 		t.Seal = f.RunID + f.Promotion
 	}
@@ -70,9 +76,11 @@ func Begin(id string, stored, remembered *Term, f *Facts, evictionWaived bool) T
 
 	// A process that has always been the primary, and has lost nothing, can have missed only the
 	// grants from before it started. A client that knew another term knows better: its address may
-	// now lead to a server that has been up for long, and has nothing of the old one's.
-	sameProcess := stored != nil && stored.sameProcess(f)
-	if remembered == nil && !sameProcess && f.Intact && f.Promotion == "" && f.Started != 0 {
+	// now lead to a server that has been up for long, and has nothing of the old one's. So does another
+	// process's record: it may have come with a backup, while that process went on granting. On a
+	// Cluster it may only have come with a slot.
+	firstUse := stored == nil || len(stored.Slots) > 0 && !stored.sameProcess(f)
+	if remembered == nil && firstUse && f.Intact && f.Promotion == "" && f.Started != 0 {
 		t.Began = min(f.Started, f.Now)
 	} else {
 		t.Unproven = t.Replicas.Count > 0
@@ -94,7 +102,9 @@ func (t *Term) inherit(old *Term, f *Facts) {
 	}
 	if old.Matches(f) {
 		t.Seal, t.Replicas.Addresses, t.Deposed = old.Seal, old.Replicas.Addresses, old.Deposed
+		t.Arrivals = old.Arrivals
 	} else {
+		t.Arrivals = old.Arrivals.all(awaited)
 		t.Sentinels.forgetPrimary(f.Promotion != "" && !f.NeverReplica)
 	}
 	t.Slots = old.Slots
@@ -183,6 +193,7 @@ func (t *Term) HandOver(replica *Facts, now Time) bool {
 		began = max(began, t.Began.Add(ahead*slackShare-Grace))
 	}
 	t.Began, t.Unproven, t.Predecessor = began, false, Predecessor{}
+	t.Arrivals = t.Arrivals.all(0)
 	return true
 }
 

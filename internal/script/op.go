@@ -185,8 +185,10 @@ func Ring(key Key) Op { return Op{verb: ring, keys: []Key{BellKey(key)}} }
 func Ping(key Key) Op { return LastRun([]Key{key}) }
 
 // Prove is a Ping that succeeds only with a proof.
-func Prove(key Key) Op {
-	op := Ping(key)
+func Prove(key Key) Op { return Ping(key).Proved() }
+
+// Proved makes a read succeed only with a proof, since a former primary lacks what its successor stored.
+func (op Op) Proved() Op {
 	op.proves = true
 	return op
 }
@@ -214,9 +216,11 @@ func (op Op) WithValue(keys []Key, value []byte) Op {
 // Recall asks for the value that was stored under some locks.
 func Recall(value Key) Op { return Op{verb: recall, keys: []Key{value}} }
 
-// Forget removes the record of a run under a lock, and its value.
-func Forget(key Key) Op {
-	return Op{verb: forget, keys: companions([]Key{key}, runKind, detailsKind, valueKind), Lasting: true}
+// Forget removes the record of a run under a lock, and its value. It spares a run that is later than
+// the one in an answer to LastRun.
+func Forget(key Key, last *Answer) Op {
+	keys := companions([]Key{key}, runKind, detailsKind, valueKind)
+	return Op{verb: forget, keys: keys, first: strconv.FormatInt(last.number(0), 10), Lasting: true}
 }
 
 // Arrive adds a party to a latch, which is kept for a time, and counts the parties.
