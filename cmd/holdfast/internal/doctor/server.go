@@ -124,7 +124,7 @@ func (p *primary) persistence(ctx context.Context) Finding {
 	if p.info.Fields["aof_enabled"] == "1" {
 		return fine("append-only file")
 	}
-	return warn("no append-only file: a restart is safe, but it ends every lease, and --once forgets its runs", p.change(ctx, "appendonly", "yes"))
+	return warn("no append-only file: a restart is safe, but it can end every lease and forget the runs of --once", p.change(ctx, "appendonly", "yes"))
 }
 
 // evidence says what follows from the parts of INFO that the server withholds.
