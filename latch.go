@@ -46,8 +46,8 @@ func (l *Latch) Arrive(ctx context.Context, who string) error {
 	return l.client.explain(ctx, l.client.insist(ctx, script.Arrive(l.key, who, l.keep)).Err)
 }
 
-// Wait returns once the latch is open, or with the error of ctx. It rides out outages. The caller need
-// not be a party.
+// Wait returns once the latch is open, or with the error of ctx. It rides out an outage of a server
+// that the client has reached before. The caller need not be a party.
 func (l *Latch) Wait(ctx context.Context) error {
 	if err := cmp.Or(l.err, l.client.ready(ctx)); err != nil {
 		return err

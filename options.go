@@ -171,7 +171,7 @@ func WithPrefix(prefix string) Option {
 }
 
 // WithLogger gives a client somewhere to report lost leases, and trouble that no call returns.
-// By default it is silent.
+// By default it is silent. go-redis logs failed connections to stderr by itself; see redis.SetLogger.
 func WithLogger(logger *slog.Logger) Option {
 	return Option{"WithLogger", onClient, func(c *config) error {
 		if logger != nil {

@@ -13,7 +13,8 @@ import (
 
 // Watch yields the status of a name, and then again after each change of its holders, its waiters or its
 // last run. It may skip to the latest state, but never misses the last. It sees lapses and other
-// libraries' locks too, and rides out outages.
+// libraries' locks too. It rides out an outage of a server that the client has reached before, and
+// otherwise ends with [ErrUnavailable]; see [Client.Check].
 //
 // News comes within about 100 ms where the server offers client tracking, and otherwise within a
 // second. The sequence ends with an error: that of ctx when it ends, [ErrClosed], or one that waiting
