@@ -60,7 +60,7 @@ func (f *fleet) own(ctx context.Context, name string, m *member, change int) {
 	case first != nil && (first.Err() == nil || !errors.Is(context.Cause(first), holdfast.ErrLost)): // After a loss it may be yet to wake.
 		f.t.Errorf("%q has two owners, and the first has ended with %v", name, context.Cause(first))
 	default:
-		f.owners[name] = ctx
+		f.owners[name] = ctx //nolint:fatcontext // It is only recorded.
 	}
 }
 
