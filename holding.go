@@ -88,9 +88,7 @@ func (h *holding) end(cause error) []*Lease {
 // Lost implements lease.Owner. The grant is not released, since its holder may still be at work.
 func (h *holding) Lost(cause error) {
 	leases := h.end(cause)
-	if !slices.ContainsFunc(leases, func(l *Lease) bool { return l.scoped }) {
-		h.retire() // The user may never release a lost lease, so Close must not wait for that.
-	}
+	h.retireUnlessAtWork()
 	if len(h.lock.config.observers) > 0 || h.lock.config.logger.Enabled(context.Background(), slog.LevelWarn) {
 		go h.tell(leases, cause) // A slow logger must not delay the end of the next lease.
 	}
@@ -107,6 +105,17 @@ func (h *holding) tell(leases []*Lease, loss error) {
 func (h *holding) retire() {
 	if !h.retired.Swap(true) {
 		h.lock.client.leave()
+	}
+}
+
+// retireUnlessAtWork retires a lost holding under which no function is running. The user may never
+// release a lost lease, so Close must not wait for that.
+func (h *holding) retireUnlessAtWork() {
+	h.mu.Lock()
+	atWork := slices.ContainsFunc(h.leases, func(l *Lease) bool { return l.scoped })
+	h.mu.Unlock()
+	if !atWork {
+		h.retire()
 	}
 }
 

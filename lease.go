@@ -105,6 +105,9 @@ func (l *Lease) Release(ctx context.Context) error {
 		outcome = h.release(ctx, h.hold.Stop())
 	default:
 		outcome = loss
+		if h.hold.Loss() != nil { // The loss may have come since, and seen this lease at work.
+			h.retireUnlessAtWork()
+		}
 	}
 	if outcome != nil || again {
 		h.mu.Lock()
