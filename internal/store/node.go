@@ -60,9 +60,9 @@ func (n *node) submit(e entry, mayBlock bool) {
 		}
 	}
 	v := n.view.Load()
-	mayBlock = mayBlock && v != nil && n.isQuickFor(e.ctx) && (!e.op.NeedsProof() || v.term.Replicas.Count == 0)
+	mayBlock = mayBlock && v != nil && (!e.op.NeedsProof() || v.term.Replicas.Count == 0)
 	n.mu.Lock()
-	if !mayBlock || len(n.pending) > 0 || n.busy >= n.callerLanes() {
+	if !mayBlock || len(n.pending) > 0 || n.busy >= n.callerLanes() || !n.isQuickFor(e.ctx) {
 		n.pending = append(n.pending, e)
 		n.staff()
 		n.mu.Unlock()
