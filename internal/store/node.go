@@ -94,16 +94,17 @@ func (n *node) isQuickFor(ctx context.Context) bool {
 	return n.stalls.Load() == 0 && n.roundTrip() < quickRoundTrip && (!limited || time.Until(deadline) > quickTimeout)
 }
 
-// lanes is how many flights may be out at once. Close to the server two keep both ends busy, and
+// lanes is how many flights may be out at once. Close to the server three keep both ends busy, and
 // more would only shrink the batches. Further away, waiting for a lane would cost more than that.
 func (n *node) lanes() int {
 	if time.Duration(n.fastest.Load()) > 300*time.Microsecond {
 		return maxLanes
 	}
-	return 2
+	return 3
 }
 
-func (n *node) callerLanes() int { return n.lanes() - 1 }
+// callerLanes leaves two for senders, so that calls begin to share flights as soon as they meet.
+func (n *node) callerLanes() int { return n.lanes() - 2 }
 
 // staff puts a sender to work if there is work and a free lane for it.
 func (n *node) staff() {
