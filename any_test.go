@@ -103,7 +103,7 @@ func TestAnyThatGivesUpLeavesNoPlace(t *testing.T) {
 		awaitWaiters(t, c, name, 0)
 	}
 	ok(t, all.Release(t.Context()))
-	ok(t, tryErr(t, c.Multi(names)))
+	take(t, c.Multi(names))
 }
 
 func TestAnyPassesOverWhatItsContextHolds(t *testing.T) {

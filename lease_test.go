@@ -84,7 +84,7 @@ func TestLateRenewalDoesNotReviveALease(t *testing.T) {
 	server.AwaitGone("job")
 	proxy.Thaw()
 	is(t, lease.Extend(t.Context(), time.Minute), holdfast.ErrLost)
-	ok(t, tryErr(t, connect(t, server).Mutex("job")))
+	take(t, connect(t, server).Mutex("job"))
 }
 
 func TestExtendNeverShortens(t *testing.T) {

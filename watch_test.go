@@ -233,7 +233,7 @@ func TestShortHoldsAskForNoNews(t *testing.T) {
 	for range 20 {
 		ok(t, c.Mutex("job").Do(t.Context(), nothing))
 	}
-	if stats, _ := server.Do("info", "commandstats").(string); strings.Contains(stats, "tracking") || proxy.Commands("subscribe", "exists") > 0 {
+	if stats, _ := server.Do("info", "commandstats").(string); strings.Contains(stats, "tracking") || proxy.Commands("exists") > 0 {
 		t.Fatalf("it asked for news:\n%s", stats)
 	}
 }

@@ -93,6 +93,9 @@ func TestAServerThatCannotSave(t *testing.T) {
 		t.Fatal(err)
 	}
 	server := redistest.Start(t, "--dir", dir, "--save", "3600 1")
+	if strings.HasPrefix(server.Info("redis_version"), "6.") {
+		t.Skip("Redis 6 lets this client's scripts write though it cannot save")
+	}
 	if err := os.RemoveAll(dir); err != nil {
 		t.Fatal(err)
 	}

@@ -2,6 +2,7 @@ package redistest_test
 
 import (
 	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -74,6 +75,9 @@ func TestAnAddressMovesWithoutItsOpenConnections(t *testing.T) {
 func TestALoadingReplicaIsOnlineAndAcknowledgesNothing(t *testing.T) {
 	t.Parallel()
 	primary := redistest.Start(t)
+	if strings.HasPrefix(primary.Info("redis_version"), "6.") {
+		t.Skip("Redis 6 cannot be made to answer while it loads slowly")
+	}
 	finish := redistest.StartLoadingReplica(t, primary)
 	conn := primary.Client().Conn()
 	defer conn.Close()
