@@ -93,8 +93,13 @@ func (info *Info) Facts(now safety.Time) safety.Facts {
 		f.Started = safety.Time((int64(now)/1000 - uptime + 1) * 1000)
 	}
 	f.NeverReplica = info.Fields["total_net_repl_input_bytes"] == "0"
-	if info.Fields["kvrocks_version"] != "" {
+	if info.IsKvrocks() {
+		// Containers that start together can have one process ID and one uptime, but a promotion leaves a count.
 		f.Fingerprint = info.Fields["process_id"]
+		for _, command := range []string{"slaveof", "replicaof"} {
+			calls, _, _ := strings.Cut(info.Fields["cmdstat_"+command], ",")
+			f.Fingerprint += calls
+		}
 	}
 	switch policy := info.Fields["maxmemory_policy"]; {
 	case policy == "noeviction", policy != "" && info.Fields["maxmemory"] == "0" && info.IsStock():
@@ -112,6 +117,10 @@ func (info *Info) Facts(now safety.Time) safety.Facts {
 func (info *Info) IsStock() bool {
 	return info.Fields["run_id"] != "" && info.Fields["server_time_usec"] != ""
 }
+
+// IsKvrocks reports whether the server is Apache Kvrocks. Each of its threads has its own cache of
+// scripts, and it takes any script for a change to the keys that it names.
+func (info *Info) IsKvrocks() bool { return info.Fields["kvrocks_version"] != "" }
 
 // NeverFlushed reports whether the command statistics show that no flush has run.
 func (info *Info) NeverFlushed() bool {

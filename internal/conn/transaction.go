@@ -1,9 +1,11 @@
 package conn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/redis/go-redis/v9"
@@ -63,6 +65,27 @@ func (s *Server) Watch(ctx context.Context, t *Transaction, fn func(Watch) error
 // Pipeline returns one on the watching connection.
 func (w Watch) Pipeline(ctx context.Context) *Pipeline {
 	return &Pipeline{pipe: w.tx.Pipeline(), ctx: ctx}
+}
+
+// SendUnwatched sends a command that the server would take for a change to the watched keys. It then
+// watches them anew, and returns ErrTouched if they have really changed meanwhile.
+func (w Watch) SendUnwatched(pipe *Pipeline, args []any) (Command, error) {
+	onKeys := func(name string) Command {
+		command := []any{name}
+		for _, key := range w.watched {
+			command = append(command, key)
+		}
+		return pipe.Add(command...)
+	}
+	before, cmd := onKeys("mget"), pipe.Add(args...)
+	pipe.Add("unwatch")
+	watch, after := onKeys("watch"), onKeys("mget")
+	err := pipe.Send()
+	err = cmp.Or(err, before.Err(), watch.Err(), after.Err())
+	if err == nil && !reflect.DeepEqual(before.Val(), after.Val()) {
+		err = ErrTouched
+	}
+	return cmd, err
 }
 
 // Discard keeps the connection from going back to the pool.

@@ -66,7 +66,7 @@ func Landmark(name string) Program { return newProgram(sealed(name) + "return 1"
 // demand one, and avoids SCRIPT LOAD because Redis 6.2 would pass that on to the replicas.
 func (p Program) Load(key string) []any { return []any{"eval", p.source, 1, key, "", 0} }
 
-// LoadEverywhere returns a command that a proxy passes on to each of its shards.
+// LoadEverywhere returns a command that reaches each shard behind a proxy, and each thread of Kvrocks.
 func (p Program) LoadEverywhere() []any { return []any{"script", "load", p.source} }
 
 // Probe returns a command that fails with NOSCRIPT unless the program is cached.

@@ -113,11 +113,18 @@ func (c *commit) isHeld(ctx context.Context, n *node, v *view, w conn.Watch) (bo
 		b.Counter = v.slotCounter(c.check.Slot())
 	}
 	pipe := w.Pipeline(ctx)
-	cmd := pipe.Add(b.Command(&v.header)...)
-	if err := pipe.Send(); err != nil {
+	var cmd conn.Command
+	var err error
+	if v.info.IsKvrocks() {
+		cmd, err = w.SendUnwatched(pipe, b.Command(&v.header))
+	} else {
+		cmd = pipe.Add(b.Command(&v.header)...)
+		err = pipe.Send()
+	}
+	if err != nil {
 		return false, err
 	}
-	err := cmd.Err()
+	err = cmd.Err()
 	if err == nil {
 		err = b.Read(cmd.Val())
 	}

@@ -61,7 +61,7 @@ func (n *node) queueLook(pipe *conn.Pipeline, p plan) *look {
 	if p.deep || p.mayEvict && n.store.slotted.Load() {
 		sections = append(sections, "stats")
 	}
-	if p.deep {
+	if p.deep || !p.known {
 		sections = append(sections, "commandstats")
 	}
 	for _, section := range sections {
@@ -127,7 +127,7 @@ func (n *node) sight(l *look, sent time.Time) (*sighting, error) {
 	}
 	s.facts = info.Facts(safety.Time(s.Time.UnixMilli()))
 	f := &s.facts
-	f.Sealed = l.sealed.Sent() && l.sealed.Err() == nil
+	f.Sealed = l.sealed.Sent() && l.sealed.Err() == nil || info.IsKvrocks() // Its fingerprint and uptime identify it.
 	f.Intact = l.visited.Sent() && conn.IsNoScript(l.visited.Err()) && info.NeverFlushed() &&
 		(f.Eviction == safety.EvictsNothing || f.Eviction == safety.EvictsVolatile || info.Int("evicted_keys") == 0)
 	s.throwaway = hello["server"] == "miniredis"

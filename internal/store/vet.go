@@ -284,7 +284,7 @@ func (n *node) load(s *sighting) error {
 		pipe := session.Pipeline(n.store.ctx)
 		pipe.Add(script.Landmark(s.Term.Seal).Load(s.counter)...)
 		program := script.Operations(s.Term.Seal, s.Term.Pinned)
-		if n.store.hidesShards() {
+		if n.store.hidesShards() || s.info.IsKvrocks() {
 			pipe.Add(program.LoadEverywhere()...) // A proxy that refuses it shares scripts by itself.
 		}
 		loaded := pipe.Add(program.Load(s.counter)...)

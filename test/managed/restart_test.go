@@ -79,6 +79,14 @@ func TestExclusionOnKvrocks(t *testing.T) {
 			server := redistest.StartKvrocks(w)
 			w.excludesThrough("", server.Addr(), func() {}, server.Restart)
 		},
+		"promotion": func(w *world) { // of a replica that lacks the lock, and cannot be told from its primary by its process
+			server := redistest.StartKvrocks(w)
+			w.excludesThrough("", server.Addr(), func() {}, func() {
+				w.ok(server.Client().Do(w.ctx, "slaveof", "no", "one").Err())
+				w.ok(server.Client().Del(w.ctx, "stock").Err())
+				w.ok(server.Client().HDel(w.ctx, script.Counter(""), "p stock").Err())
+			})
+		},
 		"flush": func(w *world) {
 			server := redistest.StartKvrocks(w)
 			w.excludesThrough("", server.Addr(), func() {}, func() { w.ok(server.Client().FlushAll(w.ctx).Err()) })
