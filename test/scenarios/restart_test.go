@@ -49,7 +49,7 @@ func TestManyLeasesAllEndBeforeARestartedServerGrants(t *testing.T) {
 	c := veteran(t, server.Client())
 	leases := make([]*holdfast.Lease, *manyLeases)
 	var takers errgroup.Group
-	takers.SetLimit(200)
+	takers.SetLimit(max(len(leases)/500, 1)) // More would starve the proxies of the other tests.
 	for i := range leases {
 		takers.Go(func() (err error) {
 			leases[i], err = c.Mutex(strconv.Itoa(i)).Acquire(t.Context())
