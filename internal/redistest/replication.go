@@ -101,12 +101,14 @@ func (n *Node) Follow(primary *Node) {
 // loses no write.
 func (n *Node) HandOver(to *Node) {
 	n.t.Helper()
-	// On a busy machine FAILOVER can hold writes until the primary's next ping, which would outlast every lease.
-	n.Do("config", "set", "repl-ping-replica-period", 2)
+	// FAILOVER waits for the replica to report the very last offset. It reports once a second, so with a
+	// ping each second it can stay one ping behind for long.
+	n.Do("config", "set", "repl-ping-replica-period", 10)
 	n.Do("failover", "to", loopback, to.Front.port)
 	Eventually(n.t, patience, "the replica to take over", func() bool {
 		return to.isPrimary() && n.Info("master_failover_state") == "no-failover"
 	})
+	n.Do("config", "set", "repl-ping-replica-period", 1)
 	n.Do("config", "rewrite")
 	to.Do("config", "rewrite")
 }
