@@ -161,3 +161,14 @@ func Await[T any](ctx context.Context, blocking func() (T, error)) (T, error) {
 		return zero, fault.ErrNoAnswer
 	}
 }
+
+// AskAll asks at the same time, and returns the answers in order.
+func AskAll[Q, A any](questions []Q, ask func(Q) A) []A {
+	answers := make([]A, len(questions))
+	var asking sync.WaitGroup
+	for i, question := range questions {
+		asking.Go(func() { answers[i] = ask(question) })
+	}
+	asking.Wait()
+	return answers
+}

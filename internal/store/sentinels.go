@@ -63,7 +63,7 @@ func (n *node) askSentinels(v *view) (opinions []safety.Opinion, asked time.Time
 		group, addrs = named.MasterName, slices.Concat(named.SentinelAddrs, addrs)
 	}
 	asked, bySentinel := time.Now(), map[string]safety.Opinion{}
-	for _, o := range askAll(slices.Compact(slices.Sorted(slices.Values(addrs))), func(addr string) (o safety.Opinion) {
+	for _, o := range conn.AskAll(slices.Compact(slices.Sorted(slices.Values(addrs))), func(addr string) (o safety.Opinion) {
 		if peer, ok := n.sentinelAt(addr); ok {
 			ctx, cancel := context.WithTimeout(n.store.ctx, n.witnessTimeout())
 			defer cancel()

@@ -106,7 +106,7 @@ func (n *node) seekHandOver(v *view) {
 	ctx, cancel := context.WithTimeout(n.store.ctx, safety.WitnessLag)
 	defer cancel()
 	for id := v.term.ID; v.term.ID == id && v.term.Predecessor.RunID != ""; {
-		replicas := askAll(v.facts.Replicas, func(addr string) safety.Facts { return n.askReplica(ctx, addr) })
+		replicas := conn.AskAll(v.facts.Replicas, func(addr string) safety.Facts { return n.askReplica(ctx, addr) })
 		next, err := n.vet(func(t *safety.Term, s *sighting) {
 			for i := 0; i < len(replicas) && t.ID == id && !t.HandOver(&replicas[i], s.facts.Now); {
 				i++

@@ -221,7 +221,7 @@ func newTermID() string { return rand.Text()[:16] }
 // nothing there, and takes a node that it cannot reach to have just started one.
 func (n *node) youngestNeighbour(own *shard) time.Duration {
 	youngest := 100 * 365 * 24 * time.Hour
-	for _, age := range askAll(own.others, n.ageOfTerm) {
+	for _, age := range conn.AskAll(own.others, n.ageOfTerm) {
 		youngest = min(youngest, age)
 	}
 	return youngest
@@ -251,17 +251,6 @@ func (n *node) ageOfTerm(other conn.ClusterNode) time.Duration {
 		return 0
 	}
 	return s.facts.Now.Sub(term.Began)
-}
-
-// askAll asks at the same time, and returns the answers in order.
-func askAll[Q, A any](questions []Q, ask func(Q) A) []A {
-	answers := make([]A, len(questions))
-	var asking sync.WaitGroup
-	for i, question := range questions {
-		asking.Go(func() { answers[i] = ask(question) })
-	}
-	asking.Wait()
-	return answers
 }
 
 var errElsewhere = errors.New("new connections to the address reach another server than the open ones")

@@ -129,7 +129,7 @@ func (n *node) seekTestimony(term string, from time.Time) (asked time.Time, err 
 func (n *node) askAddress(v *view) (reached []safety.Facts) {
 	p := v.plan()
 	p.noSentinels = false
-	sightings := askAll(make([]struct{}, safety.AddressWitnesses), func(struct{}) *sighting {
+	sightings := conn.AskAll(make([]struct{}, safety.AddressWitnesses), func(struct{}) *sighting {
 		session, err := n.server.NewSession(n.timeout())
 		if err != nil {
 			return nil
@@ -150,7 +150,7 @@ func (n *node) askAddress(v *view) (reached []safety.Facts) {
 
 // askCluster returns what the other primaries say of this node.
 func (n *node) askCluster(v *view) []safety.Testimony {
-	return askAll(v.shard.others, func(other conn.ClusterNode) safety.Testimony {
+	return conn.AskAll(v.shard.others, func(other conn.ClusterNode) safety.Testimony {
 		peer, err := n.store.primaryOf(script.SlotCounter(v.prefix, other.Slots[0][1]))
 		if err != nil {
 			return safety.Unconfirmed

@@ -28,7 +28,7 @@ func (p *primary) clocks(ctx context.Context) []Finding {
 	if own.ahead.Abs() > maxClockOffset+own.doubt {
 		first = warn(first.Detail, "run NTP on both, and let it slew: a step of the server's clock can end leases early")
 	}
-	return append([]Finding{first}, askAll(p.info.Replicas, func(addr string) Finding { return p.replicaClock(ctx, addr, own) })...)
+	return append([]Finding{first}, conn.AskAll(p.info.Replicas, func(addr string) Finding { return p.replicaClock(ctx, addr, own) })...)
 }
 
 func (p *primary) replicaClock(ctx context.Context, addr string, own offset) Finding {

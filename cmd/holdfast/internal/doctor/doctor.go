@@ -133,14 +133,3 @@ func (f Finding) of(server, check string) Finding {
 func fine(detail string) Finding      { return Finding{Level: OK, Detail: detail} }
 func note(detail string) Finding      { return Finding{Level: Note, Detail: detail} }
 func warn(detail, fix string) Finding { return Finding{Level: Warn, Detail: detail, Fix: fix} }
-
-// askAll asks at the same time, and returns the answers in order.
-func askAll[Q, A any](questions []Q, ask func(Q) A) []A {
-	answers := make([]A, len(questions))
-	var asking sync.WaitGroup
-	for i, question := range questions {
-		asking.Go(func() { answers[i] = ask(question) })
-	}
-	asking.Wait()
-	return answers
-}

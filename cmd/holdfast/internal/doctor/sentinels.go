@@ -52,7 +52,7 @@ func (p *primary) findSentinels(ctx context.Context) (s sentinels) {
 	s.addresses = slices.Compact(slices.Sorted(slices.Values(s.addresses)))
 
 	ids, theirCount := map[string]bool{}, 0 // One sentinel may have two addresses.
-	for _, a := range askAll(s.addresses, func(addr string) answer { return p.askSentinel(ctx, addr, s.group) }) {
+	for _, a := range conn.AskAll(s.addresses, func(addr string) answer { return p.askSentinel(ctx, addr, s.group) }) {
 		if a.Sentinel != "" {
 			ids[a.Sentinel], s.downAfter, theirCount = true, max(s.downAfter, a.downAfter), max(theirCount, a.Sentinels)
 		}

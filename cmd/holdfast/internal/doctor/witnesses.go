@@ -61,7 +61,7 @@ func (p *primary) sentinelsAsWitnesses() Finding {
 
 func (p *primary) otherPrimaries(ctx context.Context) Finding {
 	reached, others := 0, len(p.cluster)-1
-	for _, answers := range askAll(p.cluster, func(other *conn.Server) bool {
+	for _, answers := range conn.AskAll(p.cluster, func(other *conn.Server) bool {
 		return other != p.server && send(other.Within(peerTimeout).Pipeline().Begin(ctx), "cluster", "nodes").Err() == nil
 	}) {
 		if answers {
@@ -78,7 +78,7 @@ func (p *primary) otherPrimaries(ctx context.Context) Finding {
 // address makes as many new connections as the library would.
 func (p *primary) address(ctx context.Context) Finding {
 	reached, processes := 0, map[string]bool{}
-	for _, runID := range askAll(make([]struct{}, safety.AddressWitnesses), func(struct{}) *string {
+	for _, runID := range conn.AskAll(make([]struct{}, safety.AddressWitnesses), func(struct{}) *string {
 		session, err := p.server.NewSession(peerTimeout)
 		if err != nil {
 			return nil
