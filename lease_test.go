@@ -81,10 +81,13 @@ func TestLateRenewalDoesNotReviveALease(t *testing.T) {
 	server, proxy := proxied(t)
 	lease := take(t, connect(t, proxy).Mutex("job", holdfast.WithTTL(time.Second)))
 	proxy.Freeze()
+	_ = lease.Extend(within(t, 500*time.Millisecond), longTTL) // The proxy keeps it.
 	server.AwaitGone("job")
+	server.Do("config", "resetstat")
 	proxy.Thaw()
-	is(t, lease.Extend(t.Context(), time.Minute), holdfast.ErrLost)
-	take(t, connect(t, server).Mutex("job"))
+	redistest.Eventually(t, patience, "the renewal to arrive", func() bool { return server.Info("cmdstat_evalsha") != "" })
+	is(t, lease.Extend(t.Context(), longTTL), holdfast.ErrLost)
+	server.AwaitGone("job")
 }
 
 func TestExtendNeverShortens(t *testing.T) {

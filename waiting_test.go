@@ -186,6 +186,9 @@ func TestCrowdOfWaitersKeepsItsOrderCheaply(t *testing.T) {
 				return regexp.MustCompile(`cmdstat_zadd:calls=\d{1,3},`).MatchString(calls)
 			})
 
+			if messages {
+				proxy.Delay(200 * time.Millisecond) // So admitting them all takes longer than a place lasts.
+			}
 			ok(t, writer.Release(t.Context()))
 			var leases []*holdfast.Lease
 			for _, reader := range readers {

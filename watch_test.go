@@ -230,10 +230,10 @@ func awaitClosed(t testing.TB, ch <-chan struct{}) {
 func TestShortHoldsAskForNoNews(t *testing.T) {
 	server, proxy := proxied(t)
 	c := connect(t, proxy)
-	for range 20 {
-		ok(t, c.Mutex("job").Do(t.Context(), nothing))
+	for _, name := range numbered(20) {
+		ok(t, c.Mutex(name).Do(t.Context(), nothing))
 	}
-	if stats, _ := server.Do("info", "commandstats").(string); strings.Contains(stats, "tracking") || proxy.Commands("exists") > 0 {
+	if stats, _ := server.Do("info", "commandstats").(string); strings.Contains(stats, "tracking") || proxy.Commands("subscribe", "exists") > 0 {
 		t.Fatalf("it asked for news:\n%s", stats)
 	}
 }

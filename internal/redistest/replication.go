@@ -101,14 +101,12 @@ func (n *Node) Follow(primary *Node) {
 // loses no write.
 func (n *Node) HandOver(to *Node) {
 	n.t.Helper()
-	// FAILOVER waits for the replica to report the very last offset. It reports once a second, so with a
-	// ping each second it can stay one ping behind for long.
-	n.Do("config", "set", "repl-ping-replica-period", 10)
-	n.Do("failover", "to", loopback, to.Front.port)
+	// FAILOVER waits for the replica to report the very last offset. Unless it has a timeout, the primary
+	// goes on pinging, ten times as often, and a slow replica stays one ping behind.
+	n.Do("failover", "to", loopback, to.Front.port, "timeout", patience.Milliseconds())
 	Eventually(n.t, patience, "the replica to take over", func() bool {
 		return to.isPrimary() && n.Info("master_failover_state") == "no-failover"
 	})
-	n.Do("config", "set", "repl-ping-replica-period", 1)
 	n.Do("config", "rewrite")
 	to.Do("config", "rewrite")
 }
