@@ -129,13 +129,13 @@ func newClient(nodes []redis.UniversalClient, sentinels *conn.Sentinels, opts []
 	c := &Client{keeper: lease.NewKeeper(), closing: make(chan struct{}), drained: make(chan struct{})}
 	c.idle = sync.OnceFunc(func() { close(c.drained) })
 	c.config, c.err = config{
-		terms:  script.Terms{Permits: 1, TTL: defaultTTL, PID: os.Getpid(), Host: host},
+		spec:   script.Spec{Permits: 1, TTL: defaultTTL, PID: os.Getpid(), Host: host},
 		wait:   forever,
 		store:  store.Config{Grace: safety.Grace, Sentinels: sentinels},
 		logger: slog.New(slog.DiscardHandler),
 	}.with(onClient, opts)
 	c.mutex = new(*c.config)
-	c.mutex.terms.Kind, c.mutex.terms.Permits = script.Mutex, 1
+	c.mutex.spec.Kind, c.mutex.spec.Permits = script.Mutex, 1
 
 	for _, rdb := range nodes {
 		deployment, err := conn.New(rdb)

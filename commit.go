@@ -23,7 +23,7 @@ func (l *Lease) Commit(ctx context.Context, fn func(redis.Pipeliner) error) erro
 	switch {
 	case client.isQuorum():
 		return invalid("Commit is not offered on a quorum, whose servers share no data: use the fence")
-	case l.lock.config.terms.Kind != script.Mutex:
+	case l.lock.config.spec.Kind != script.Mutex:
 		return invalid("Commit needs an exclusive lease, and others may hold this lock too")
 	case fn == nil:
 		return errNoFunction

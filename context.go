@@ -63,7 +63,7 @@ func Holding(ctx context.Context, name string) (*Lease, bool) {
 // nest compares a request with the leases of this client that its context holds. It reports whether
 // the lease has joined one of them, or fails if the request would wait for them for ever.
 func (l *Lock) nest(ctx context.Context, lease *Lease) (bool, error) {
-	wanted := l.config.terms
+	wanted := l.config.spec
 	for outer := lease.outer; outer != nil; outer = outer.outer {
 		held := outer.holding.lock
 		if held.client != l.client {
@@ -73,7 +73,7 @@ func (l *Lock) nest(ctx context.Context, lease *Lease) (bool, error) {
 		if len(common) == 0 || outer.held(context.Background()) != nil {
 			continue
 		}
-		has := held.config.terms
+		has := held.config.spec
 		switch {
 		case has.Kind == script.Reader && wanted.Kind == script.Reader, // A writer may be waiting between them.
 			has.Kind == script.Mutex && l.config.reentrant && wanted.Kind != script.Semaphore && len(common) == len(l.keys):

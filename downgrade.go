@@ -17,7 +17,7 @@ func (l *Lease) Downgrade(ctx context.Context) (*Lease, error) {
 	switch {
 	case c.isQuorum():
 		return nil, invalid("Downgrade is not offered on a quorum, which has no readers")
-	case l.lock.config.terms.Kind != script.Mutex || len(h.lock.keys) > 1:
+	case l.lock.config.spec.Kind != script.Mutex || len(h.lock.keys) > 1:
 		return nil, invalid("Downgrade needs the lease of a mutex on one name")
 	}
 	if err := l.held(ctx); err != nil {
@@ -42,7 +42,7 @@ func (l *Lease) Downgrade(ctx context.Context) (*Lease, error) {
 	}
 	reader := *h.lock
 	reader.config = new(*h.lock.config)
-	reader.config.terms.Kind = script.Reader
+	reader.config.spec.Kind = script.Reader
 	lease, err := reader.lease(ctx, false, func(ctx context.Context, lease *Lease) error {
 		bounded, cancel := context.WithDeadline(ctx, h.hold.Deadline())
 		defer cancel()

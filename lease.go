@@ -56,7 +56,7 @@ func (l *Lease) Deadline() time.Time { return l.holding.hold.Deadline() }
 func (l *Lease) Names() []string { return slices.Clone(l.lock.names) }
 
 // TTL returns the time for which each renewal is good.
-func (l *Lease) TTL() time.Duration { return l.holding.lock.config.terms.TTL }
+func (l *Lease) TTL() time.Duration { return l.holding.lock.config.spec.TTL }
 
 // Extend makes the lock last at least ttl from now. It never shortens a lease, nor takes it past
 // [WithMaxHold]. On a lease that has ended it returns [ErrLost], or [ErrClosed] after [Client.Close].

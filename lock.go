@@ -79,17 +79,17 @@ func (c *Client) newLock(kind script.Kind, limit int, names []string, opts []Opt
 }
 
 func (l *Lock) setKind(kind script.Kind, limit int) error {
-	terms := &l.config.terms
-	terms.Kind, terms.Limit = kind, limit
+	spec := &l.config.spec
+	spec.Kind, spec.Limit = kind, limit
 	switch {
 	case kind != script.Mutex && l.client.isQuorum():
 		return invalid("a quorum offers only Mutex and Multi: a majority bounds no count of holders, and has no queue")
 	case kind != script.Semaphore:
-		terms.Permits = 1
+		spec.Permits = 1
 	case limit < 1 || limit > maxPermits:
 		return invalid("a limit of %d is not between 1 and %d", limit, maxPermits)
-	case terms.Permits > limit:
-		return invalid("%d permits can never fit under a limit of %d", terms.Permits, limit)
+	case spec.Permits > limit:
+		return invalid("%d permits can never fit under a limit of %d", spec.Permits, limit)
 	}
 	return nil
 }
@@ -135,7 +135,7 @@ func (l *Lock) acquire(ctx context.Context, wait time.Duration, scoped bool) (*L
 }
 
 func (l *Lock) request(wait time.Duration) acquire.Request {
-	return acquire.Request{Keys: l.keys, Terms: &l.config.terms, Wait: wait != 0, Fixed: l.config.policy.Fixed}
+	return acquire.Request{Keys: l.keys, Spec: &l.config.spec, Wait: wait != 0, Fixed: l.config.policy.Fixed}
 }
 
 // lease makes an empty lease, calls fill to attach it to a holding, and tells the observers how that

@@ -32,7 +32,7 @@ func (l *Lock) observe(ctx context.Context) (context.Context, []Observation) {
 	var observations []Observation
 	for _, observer := range l.config.observers {
 		var o Observation
-		ctx, o = observer.Observe(ctx, Request{Names: slices.Clone(l.names), Kind: kinds[l.config.terms.Kind]}) //nolint:fatcontext // Each adds to the last.
+		ctx, o = observer.Observe(ctx, Request{Names: slices.Clone(l.names), Kind: kinds[l.config.spec.Kind]}) //nolint:fatcontext // Each adds to the last.
 		observations = append(observations, o)
 	}
 	return ctx, observations

@@ -47,7 +47,7 @@ func (l *Lock) checkRun(verb string, period time.Duration, noFunction bool) erro
 		return errNoFunction
 	case period < time.Millisecond:
 		return invalid("a period of %v is under 1 ms", period)
-	case l.config.terms.Kind != script.Mutex || l.anyOne:
+	case l.config.spec.Kind != script.Mutex || l.anyOne:
 		return invalid("%s needs an exclusive lock on fixed names: a Mutex or a Multi", verb)
 	case l.client.isQuorum():
 		return invalid("%s is not offered on a quorum, whose servers share no record of runs", verb)
@@ -56,7 +56,7 @@ func (l *Lock) checkRun(verb string, period time.Duration, noFunction bool) erro
 }
 
 func (l *Lease) record(began time.Time, period time.Duration) script.Op {
-	return script.RecordRun(l.lock.keys, l.holding.hold.Grant().Export(), &l.lock.config.terms, began, period)
+	return script.RecordRun(l.lock.keys, l.holding.hold.Grant().Export(), &l.lock.config.spec, began, period)
 }
 
 // A job decides from what the last run has left whether to run the user's function. It returns the

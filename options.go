@@ -48,7 +48,7 @@ const (
 var placeNames = map[place]string{onMutex: "a mutex", onShared: "a shared lock", onSemaphore: "a semaphore", onResume: "Resume"}
 
 type config struct {
-	terms     script.Terms
+	spec      script.Spec
 	policy    lease.Policy
 	wait      time.Duration
 	reentrant bool
@@ -74,7 +74,7 @@ func (c config) with(where place, opts []Option) (*config, error) {
 			}
 		}
 	}
-	c.policy.TTL = c.terms.TTL
+	c.policy.TTL = c.spec.TTL
 	return &c, nil
 }
 
@@ -90,7 +90,7 @@ func checkTTL(ttl time.Duration) error {
 // without word from Redis.
 func WithTTL(d time.Duration) Option {
 	return Option{"WithTTL", onLocks | onResume, func(c *config) error {
-		c.terms.TTL = d.Truncate(time.Millisecond)
+		c.spec.TTL = d.Truncate(time.Millisecond)
 		return checkTTL(d)
 	}}
 }
@@ -128,7 +128,7 @@ func WithoutRenewal() Option {
 // WithPermits sets how many of a semaphore's permits a lease takes. The default is 1.
 func WithPermits(n int) Option {
 	return Option{"WithPermits", onSemaphore, func(c *config) error {
-		c.terms.Permits = n
+		c.spec.Permits = n
 		if n < 1 {
 			return invalid("%d permits are fewer than 1", n)
 		}
@@ -140,7 +140,7 @@ func WithPermits(n int) Option {
 // lock busy or inspects it.
 func WithLabel(label string) Option {
 	return Option{"WithLabel", onLocks, func(c *config) error {
-		c.terms.Label = label
+		c.spec.Label = label
 		if len(label) > maxLabel {
 			return invalid("a label of %d bytes is over %d", len(label), maxLabel)
 		}

@@ -55,7 +55,7 @@ func (c *Client) Spread(ctx context.Context, group string, names []string, fn fu
 	}
 	s.keys = script.NewKeys(c.config.store.Prefix, names)
 
-	member := c.Shared(s.roll, WithTTL(s.like.config.terms.TTL), WithLabel(s.like.config.terms.Label), WithMaxHold(0))
+	member := c.Shared(s.roll, WithTTL(s.like.config.spec.TTL), WithLabel(s.like.config.spec.Label), WithMaxHold(0))
 	if member.err == nil {
 		member.config.policy.Fixed = false
 	}

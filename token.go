@@ -22,7 +22,7 @@ func (l *Lease) Detach() (token string) {
 	held, g := h.lock, h.hold.Grant()
 	token = script.Token{
 		Credential: g.Export(),
-		Terms:      held.config.terms,
+		Spec:       held.config.spec,
 		Servers:    len(held.client.stores),
 		Prefix:     held.config.store.Prefix,
 		Names:      held.names,
@@ -58,7 +58,7 @@ func (c *Client) Resume(ctx context.Context, token string, opts ...Option) (*Lea
 		return resumed.begin(ctx, forever, func(ctx context.Context) (grant, error) {
 			g, err := c.source.Adopt(ctx, holder, l.request(0))
 			if err == nil {
-				err = lease.RenewNow(ctx, g, lease.Renewal{TTL: l.config.terms.TTL, Resumes: true})
+				err = lease.RenewNow(ctx, g, lease.Renewal{TTL: l.config.spec.TTL, Resumes: true})
 			}
 			if errors.Is(err, ErrLost) {
 				err = fmt.Errorf("%w: the token is stale", err)
@@ -100,11 +100,11 @@ func (c *Client) lockOf(text string, opts []Option) (*Lock, script.Credential, e
 	if err != nil {
 		return nil, script.Credential{}, err
 	}
-	terms := []Option{WithTTL(token.Terms.TTL)}
-	if token.Terms.Kind == script.Semaphore {
-		terms = append(terms, WithPermits(token.Terms.Permits))
+	spec := []Option{WithTTL(token.Spec.TTL)}
+	if token.Spec.Kind == script.Semaphore {
+		spec = append(spec, WithPermits(token.Spec.Permits))
 	}
-	l := c.newLock(token.Terms.Kind, token.Terms.Limit, token.Names, terms)
+	l := c.newLock(token.Spec.Kind, token.Spec.Limit, token.Names, spec)
 	l.config, err = l.config.with(onResume, opts)
 	return l, token.Credential, cmp.Or(l.err, err)
 }

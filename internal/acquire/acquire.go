@@ -16,7 +16,7 @@ import (
 // A Request asks for one or more locks, all with the same kind, TTL and label.
 type Request struct {
 	Keys  []script.Key // ordered by slot, then by key
-	Terms *script.Terms
+	Spec  *script.Spec
 	Wait  bool // until the context ends; otherwise one try
 	Fixed bool // the grant will not be renewed, so it must start with its whole TTL
 }
@@ -55,7 +55,7 @@ func (s *Source) Acquire(ctx context.Context, req Request) (lease.Grant, error) 
 		return s.acquireOnQuorum(ctx, req)
 	case len(req.Keys) > 1:
 		return s.acquireSeveral(ctx, req)
-	case req.Terms.Kind == script.Mutex && req.Wait && !req.Fixed:
+	case req.Spec.Kind == script.Mutex && req.Wait && !req.Fixed:
 		return s.turns.acquire(ctx, req)
 	}
 	return s.servers[0].acquire(ctx, req)
@@ -86,7 +86,7 @@ func (s *Source) Adopt(ctx context.Context, holder script.Credential, req Reques
 // Downgrade replaces the owner of a mutex by the reader of a request. If it fails there is no reader.
 func (s *Source) Downgrade(ctx context.Context, owner script.Credential, req Request) (lease.Grant, error) {
 	a := s.servers[0].newAttempt(s.servers[0].IDs().Next(), req)
-	err := fault.RideOut(ctx, func() error { return a.advance(a.server.Do(ctx, script.Downgrade(req.Keys, owner, a.id, req.Terms))) })
+	err := fault.RideOut(ctx, func() error { return a.advance(a.server.Do(ctx, script.Downgrade(req.Keys, owner, a.id, req.Spec))) })
 	if err != nil {
 		abandon(a)
 		return nil, err

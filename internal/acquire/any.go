@@ -15,7 +15,7 @@ import (
 // random order, which spreads callers over them, and then joins the queue of each.
 func (s *Source) AcquireAny(ctx context.Context, req Request) (lease.Grant, int, error) {
 	try := func(i int) (lease.Grant, error) {
-		return s.Acquire(ctx, Request{Keys: req.Keys[i : i+1], Terms: req.Terms, Fixed: req.Fixed})
+		return s.Acquire(ctx, Request{Keys: req.Keys[i : i+1], Spec: req.Spec, Fixed: req.Fixed})
 	}
 	first := rand.IntN(len(req.Keys))
 	got, err := try(first)

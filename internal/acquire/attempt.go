@@ -58,11 +58,11 @@ func (a *attempt) isGranted() bool { return a.state >= sole }
 func (a *attempt) request() script.Op {
 	switch {
 	case !a.req.Wait:
-		return script.Take(a.req.Keys, a.id, a.req.Terms)
+		return script.Take(a.req.Keys, a.id, a.req.Spec)
 	case a.state == queued:
-		return script.CheckIn(a.req.Keys, a.id, a.req.Terms, a.server.inbox.hasResting(a.req.Keys[0].Lock))
+		return script.CheckIn(a.req.Keys, a.id, a.req.Spec, a.server.inbox.hasResting(a.req.Keys[0].Lock))
 	}
-	return script.Acquire(a.req.Keys, a.id, a.req.Terms, true)
+	return script.Acquire(a.req.Keys, a.id, a.req.Spec, true)
 }
 
 // ask makes one request, and returns nil if it is granted. Otherwise the attempt must be waited for
@@ -80,7 +80,7 @@ func (a *attempt) ask(ctx context.Context) error {
 func (a *attempt) advance(r store.Result) error {
 	err := a.account(&r)
 	if err == nil {
-		if err = a.accept(r.Fence, safety.NewValidity(r.Sent, a.req.Terms.TTL, r.Proof), r.Alone); err == nil {
+		if err = a.accept(r.Fence, safety.NewValidity(r.Sent, a.req.Spec.TTL, r.Proof), r.Alone); err == nil {
 			return nil
 		}
 	}
@@ -116,14 +116,14 @@ func (a *attempt) account(r *store.Result) error {
 
 // accept records a grant, unless it has arrived too late to be renewed in time.
 func (a *attempt) accept(fence int64, validity safety.Validity, alone bool) error {
-	if !validity.Usable(a.req.Terms.TTL) {
+	if !validity.Usable(a.req.Spec.TTL) {
 		return errTooSlow
 	}
 	a.stopListening()
 	if a.state == queued {
 		a.server.inbox.unannounced.Add(1)
 	}
-	if a.state != queued && (alone || a.req.Terms.Kind == script.Mutex) {
+	if a.state != queued && (alone || a.req.Spec.Kind == script.Mutex) {
 		a.state = sole
 	} else {
 		a.state = contended
@@ -156,8 +156,8 @@ func (a *attempt) Renew(r lease.Renewal, done func(error)) {
 	if !r.Check {
 		ttl = max(ttl, known.Backing(now))
 	}
-	op := script.Renew(a.req.Keys, a.req.Terms.Kind, a.holder, ttl)
-	if a.req.Terms.Kind == script.Mutex && !known.Expiry.After(now) { // It has yet to record its fence.
+	op := script.Renew(a.req.Keys, a.req.Spec.Kind, a.holder, ttl)
+	if a.req.Spec.Kind == script.Mutex && !known.Expiry.After(now) { // It has yet to record its fence.
 		op = script.Raise(a.req.Keys, a.holder, ttl)
 	}
 	op.Grants, op.Lasting = r.Resumes, r.Caller != nil && safety.Lasting(r.TTL)

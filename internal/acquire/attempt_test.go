@@ -31,8 +31,8 @@ func open(t *testing.T, on *redistest.Server) *server {
 }
 
 func (s *server) attemptAt(name string, wait bool) *attempt {
-	terms := &script.Terms{Kind: script.Mutex, Permits: 1, TTL: time.Hour, Host: "here"}
-	return s.newAttempt(s.IDs().Next(), Request{Keys: []script.Key{script.NewKey("", name)}, Terms: terms, Wait: wait})
+	spec := &script.Spec{Kind: script.Mutex, Permits: 1, TTL: time.Hour, Host: "here"}
+	return s.newAttempt(s.IDs().Next(), Request{Keys: []script.Key{script.NewKey("", name)}, Spec: spec, Wait: wait})
 }
 
 func TestAttemptsStateSaysWhatTheServerHas(t *testing.T) {

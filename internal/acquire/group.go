@@ -34,7 +34,7 @@ func (s *Source) newGroup(ctx context.Context, id script.ID, req Request) (*grou
 	spans, err := s.servers[0].spans(ctx, req.Keys)
 	g := &group{id: id, need: len(spans), members: make([]member, len(spans))}
 	for i, span := range spans {
-		g.members[i] = member{id: id, server: s.servers[0], req: Request{Keys: span, Terms: req.Terms}}
+		g.members[i] = member{id: id, server: s.servers[0], req: Request{Keys: span, Spec: req.Spec}}
 	}
 	return g, err
 }
@@ -101,7 +101,7 @@ func (g *group) take(ctx context.Context) error {
 // confirm writes the group's fence, the highest of its members', to every member. Once enough have it,
 // any later group overlaps with one of them, and so gets a higher fence.
 func (g *group) confirm(ctx context.Context) error {
-	r := lease.Renewal{TTL: g.members[0].req.Terms.TTL, Caller: ctx}
+	r := lease.Renewal{TTL: g.members[0].req.Spec.TTL, Caller: ctx}
 	err := g.await(ctx, func(m *member, done func(error)) { m.renew(g.fence, r, done) })
 	switch {
 	case errors.Is(err, fault.ErrLost):

@@ -203,7 +203,7 @@ func (l *line) begin(a *attempt) <-chan struct{} {
 func (l *line) heldHere(a *attempt) error {
 	now := time.Now()
 	holder := &script.Holder{
-		Terms: *l.req.Terms, Credential: script.Credential{Fence: a.Fence()}, Since: now, ExpiresIn: a.Validity().Expiry.Sub(now),
+		Spec: *l.req.Spec, Credential: script.Credential{Fence: a.Fence()}, Since: now, ExpiresIn: a.Validity().Expiry.Sub(now),
 	}
 	return &fault.Busy{Key: l.req.Keys[0], Holder: holder}
 }

@@ -73,12 +73,12 @@ func (g *gathering) Lost(cause error) { g.cancel(cause) }
 func (s *Source) gather(ctx context.Context, req Request) (lease.Grant, error) {
 	waiting, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	g := &gathering{source: s, id: s.servers[0].IDs().Next(), policy: lease.Policy{TTL: req.Terms.TTL}, cancel: cancel}
+	g := &gathering{source: s, id: s.servers[0].IDs().Next(), policy: lease.Policy{TTL: req.Spec.TTL}, cancel: cancel}
 	whole, err := s.newGroup(ctx, g.id, req)
 	for i := range whole.members {
 		for rest := whole.members[i].req.Keys; len(rest) > 0 && err == nil; {
 			var n int
-			n, err = g.takeSome(waiting, rest, req.Terms)
+			n, err = g.takeSome(waiting, rest, req.Spec)
 			rest = rest[n:]
 		}
 	}
@@ -99,13 +99,13 @@ func (s *Source) gather(ctx context.Context, req Request) (lease.Grant, error) {
 
 // takeSome takes the keys before the first busy one or, if that is the first, waits for it. It
 // returns how many it got.
-func (g *gathering) takeSome(ctx context.Context, keys []script.Key, terms *script.Terms) (int, error) {
+func (g *gathering) takeSome(ctx context.Context, keys []script.Key, spec *script.Spec) (int, error) {
 	// Fixed makes an attempt confirm a push, which could otherwise be meant for an earlier key.
-	a := g.source.servers[0].newAttempt(g.id, Request{Keys: keys, Terms: terms, Wait: len(keys) == 1, Fixed: true})
+	a := g.source.servers[0].newAttempt(g.id, Request{Keys: keys, Spec: spec, Wait: len(keys) == 1, Fixed: true})
 	err := a.obtain(ctx)
 	g.attempts = append(g.attempts, a)
 	if busy, ok := errors.AsType[*fault.Busy](err); ok && len(keys) > 1 {
-		return g.takeSome(ctx, keys[:max(slices.Index(keys, busy.Key), 1)], terms)
+		return g.takeSome(ctx, keys[:max(slices.Index(keys, busy.Key), 1)], spec)
 	}
 	if err != nil {
 		return 0, err

@@ -26,7 +26,7 @@ type release struct {
 
 func (a *attempt) release() release {
 	expiry := a.Validity().Expiry
-	lasting := safety.Lasting(a.req.Terms.TTL) || safety.Lasting(time.Until(expiry))
+	lasting := safety.Lasting(a.req.Spec.TTL) || safety.Lasting(time.Until(expiry))
 	return release{attempt: a, holder: a.holder, handOn: a.state == contended, lasting: lasting}
 }
 
@@ -104,7 +104,7 @@ func (r *release) followUp(err error) error {
 
 // persist retries a release through an outage, until the lock would have lapsed or for a minute at most.
 func (r release) persist(ctx context.Context) {
-	lapse := max(r.req.Terms.TTL, script.MaxPatience, time.Until(r.Validity().Expiry))
+	lapse := max(r.req.Spec.TTL, script.MaxPatience, time.Until(r.Validity().Expiry))
 	ctx, cancel := context.WithTimeout(ctx, min(lapse, time.Minute))
 	defer cancel()
 	_ = fault.RideOut(ctx, func() error { return r.try(ctx) }) // If it fails, the lock lapses.

@@ -42,7 +42,7 @@ func (t *turn) Fence() int64 { return t.fence }
 func (t *turn) Validity() safety.Validity {
 	validity := t.round.grant.Validity()
 	if began := t.began.Load(); began != nil {
-		if early := began.Add(min(t.round.line.req.Terms.TTL, safety.Grace) / 2); early.Before(validity.Expiry) {
+		if early := began.Add(min(t.round.line.req.Spec.TTL, safety.Grace) / 2); early.Before(validity.Expiry) {
 			validity.Expiry = early
 		}
 	}
@@ -90,7 +90,7 @@ func (t *turn) pass() bool {
 	defer l.turns.mu.Unlock()
 	w, now := l.first(), time.Now()
 	if w == nil || w.arrival > r.lastArrival || r.left == 0 || now.After(r.ends) || t.last ||
-		!r.grant.Validity().Usable(l.req.Terms.TTL) {
+		!r.grant.Validity().Usable(l.req.Spec.TTL) {
 		t.last = true // The caller now sends the release.
 		l.needPlace()
 		return false

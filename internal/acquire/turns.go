@@ -27,7 +27,7 @@ type lineKey struct {
 }
 
 func (t *turns) acquire(ctx context.Context, req Request) (lease.Grant, error) {
-	key := lineKey{req.Keys[0].Lock, req.Terms.TTL, req.Terms.Label}
+	key := lineKey{req.Keys[0].Lock, req.Spec.TTL, req.Spec.Label}
 	t.mu.Lock()
 	if _, asked := t.lines[key]; asked {
 		l := t.line(key, req)

@@ -79,10 +79,10 @@ func (a *attempt) pause(ctx context.Context, obstacle error) {
 
 // checkInDelay is short enough to keep the place, and to claim a grant whose push was lost.
 func (a *attempt) checkInDelay() time.Duration {
-	terms, last, hears := a.req.Terms, &a.wait.last, a.server.inbox.live.Load()
-	delay := min(terms.Patience()/4, terms.TTL/2)
-	if hears && !last.First() && terms.TTL >= script.MaxPatience {
-		delay = terms.Patience() * 5 / 8
+	spec, last, hears := a.req.Spec, &a.wait.last, a.server.inbox.live.Load()
+	delay := min(spec.Patience()/4, spec.TTL/2)
+	if hears && !last.First() && spec.TTL >= script.MaxPatience {
+		delay = spec.Patience() * 5 / 8
 	}
 	holder := last.Holder()
 	if holder != nil && holder.ExpiresIn >= 0 { // No push announces that a lock has lapsed.

@@ -17,7 +17,7 @@ const (
 // change would cost the square of their number. They hear of a revocation from the lock's bell instead.
 func (a *attempt) Watch(changed func()) (stop func()) {
 	locks := script.Locks(a.req.Keys)
-	if a.req.Terms.Kind == script.Mutex {
+	if a.req.Spec.Kind == script.Mutex {
 		return a.server.Watch(locks, changed)
 	}
 	stopBell := a.server.Watch([]string{script.BellKey(a.req.Keys[0]).Lock}, changed)

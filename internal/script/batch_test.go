@@ -58,9 +58,9 @@ func testBatchesAgainstSingles(t *testing.T, pinned bool) {
 var twoKeys = NewKeys("", []string{"{slot}a", "{slot}b"})
 
 type request struct {
-	ID    ID
-	Keys  []Key
-	Terms Terms
+	ID   ID
+	Keys []Key
+	Spec Spec
 }
 
 type step struct {
@@ -75,15 +75,15 @@ func drawRequests(t *rapid.T) (requests []request) {
 		r := request{
 			ID:   ID(fmt.Sprintf("CLIENTNUMBER%02dREQUEST%03d", i%2, i)),
 			Keys: rapid.SampledFrom([][]Key{twoKeys[:1], twoKeys[:1], twoKeys[:1], twoKeys[1:], twoKeys}).Draw(t, "keys"),
-			Terms: rapid.SampledFrom([]Terms{
+			Spec: rapid.SampledFrom([]Spec{
 				{Kind: Reader, Permits: 1}, {Kind: Semaphore, Permits: 1, Limit: 3}, {Kind: Reader, Permits: 1},
 				{Kind: Semaphore, Permits: 2, Limit: 5}, {Kind: Mutex, Permits: 1},
-			}).Draw(t, "terms"),
+			}).Draw(t, "spec"),
 		}
 		if len(r.Keys) > 1 {
-			r.Terms = Terms{Kind: Mutex, Permits: 1}
+			r.Spec = Spec{Kind: Mutex, Permits: 1}
 		}
-		r.Terms.TTL = rapid.SampledFrom([]time.Duration{90 * time.Second, 210 * time.Second}).Draw(t, "ttl")
+		r.Spec.TTL = rapid.SampledFrom([]time.Duration{90 * time.Second, 210 * time.Second}).Draw(t, "ttl")
 		requests = append(requests, r)
 	}
 	return requests
@@ -110,9 +110,9 @@ func (s step) op(fence int64) Op {
 	proof, multi := Credential{ID: s.ID, Fence: fence}, len(s.Keys) > 1
 	switch {
 	case s.Verb == "renew" && s.Flag && fence != AnyFence:
-		return Renew(s.Keys, s.Terms.Kind, proof, s.Terms.TTL)
+		return Renew(s.Keys, s.Spec.Kind, proof, s.Spec.TTL)
 	case s.Verb == "renew":
-		return Renew(s.Keys, s.Terms.Kind, proof, 0)
+		return Renew(s.Keys, s.Spec.Kind, proof, 0)
 	case s.Verb == "release":
 		return Release(s.Keys[:1], proof)
 	case s.Verb == "drop":
@@ -122,24 +122,25 @@ func (s step) op(fence int64) Op {
 	case s.Verb == "inspect":
 		return Op{verb: inspect, keys: s.Keys[:1], first: "h ", second: "w!"}
 	case multi:
-		return Take(s.Keys, s.ID, &s.Terms)
+		return Take(s.Keys, s.ID, &s.Spec)
 	case s.Verb == "check in":
-		return CheckIn(s.Keys, s.ID, &s.Terms, s.Flag)
+		return CheckIn(s.Keys, s.ID, &s.Spec, s.Flag)
 	}
-	return Acquire(s.Keys, s.ID, &s.Terms, s.Flag)
+	return Acquire(s.Keys, s.ID, &s.Spec, s.Flag)
 }
 
 // A world is a database on which the program reads its time from a key. Waiters and shared holders
 // lapse when the test says so, and no key lives so briefly that it could expire by itself.
 type world struct {
-	db     *redis.Client
-	sha    any
-	fences map[ID]int64
+	db       *redis.Client
+	sha      any
+	fences   map[ID]int64
+	receipts *IDs
 }
 
 func newWorld(t *testing.T, server *redistest.Server, db int, pinned bool) *world {
 	source := strings.Replace(Operations("", pinned).source, "try('TIME')", "{call('GET', '{slot}now'), 0}", 1)
-	w := &world{redis.NewClient(&redis.Options{Addr: server.Addr(), DB: db}), server.Do("script", "load", source), map[ID]int64{}}
+	w := &world{redis.NewClient(&redis.Options{Addr: server.Addr(), DB: db}), server.Do("script", "load", source), map[ID]int64{}, NewIDs()}
 	t.Cleanup(func() { _ = w.db.Close() })
 	return w
 }
@@ -147,17 +148,21 @@ func newWorld(t *testing.T, server *redistest.Server, db int, pinned bool) *worl
 func (w *world) ops(steps []step) (ops []*Op) {
 	for _, s := range steps {
 		op := s.op(cmp.Or(w.fences[s.ID], AnyFence))
-		op.first = strings.Replace(op.first, " 2000 ", " 90000 ", 1) // a ticket's patience
 		ops = append(ops, &op)
 	}
 	return ops
 }
 
 func (w *world) run(t rapid.TB, now time.Time, ops ...*Op) *Batch {
-	batch := &Batch{Ops: ops, Counter: SlotCounter("", twoKeys[0].Slot), Heading: Heading(now)}
-	header := NewHeader(Program{}, "", "", 1)
+	batch := &Batch{Ops: ops, Counter: SlotCounter("", twoKeys[0].Slot), Now: now}
+	header := Header{Floor: 1, Receipts: w.receipts}
 	ctx, command, pipe := context.Background(), batch.Command(&header), w.db.Pipeline()
 	command[1] = w.sha
+	for i, arg := range command {
+		if ticket, ok := arg.(string); ok {
+			command[i] = strings.Replace(ticket, " 2000 ", " 90000 ", 1) // its patience
+		}
+	}
 	pipe.Set(ctx, "{slot}now", now.Unix(), 0)
 	pipe.HSet(ctx, SlotCounter("", twoKeys[0].Slot), "sweep", fmt.Sprint(now.Unix()*1000+1, " 0")) // not yet due
 	reply := pipe.Do(ctx, command...)

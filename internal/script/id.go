@@ -33,18 +33,26 @@ func NewIDs() *IDs {
 }
 
 // Next returns a new ID.
-func (ids *IDs) Next() ID {
-	var id [idLen]byte
-	copy(id[:], ids.client)
-	for i, n := idLen-1, ids.last.Add(1); i >= clientLen; i, n = i-1, n/32 {
-		id[i] = alphabet[n%32]
+func (ids *IDs) Next() ID { return ID(ids.appendNext(make([]byte, 0, idLen))) }
+
+func (ids *IDs) appendNext(text []byte) []byte {
+	text = append(text, ids.client...)
+	for shift, n := 5*(idLen-clientLen-1), ids.last.Add(1); shift >= 0; shift -= 5 {
+		text = append(text, alphabet[n>>shift%32])
 	}
-	return ID(id[:])
+	return text
 }
 
-// SlotReceipt returns a receipt for a Cluster slot's counter. There are many of those, so each
-// keeps 32 receipts rather than 1,024.
-func (ids *IDs) SlotReceipt() ID { return ids.Next() + "." }
+// appendReceipt adds an ID for a batch. A counter has a field for each ending of two characters, so it
+// keeps 1,024 receipts. There are many counters of Cluster slots, so each of those keeps only 32.
+func (ids *IDs) appendReceipt(text []byte, ofSlot bool) []byte {
+	start := len(text)
+	text = ids.appendNext(text)
+	if ofSlot {
+		text = append(append(text[:start], text[start+1:]...), '.')
+	}
+	return text
+}
 
 // Channel returns the channel on which this client is told of grants.
 func (ids *IDs) Channel() string { return "holdfast:" + ids.client }

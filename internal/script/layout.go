@@ -14,6 +14,7 @@ const (
 	fenceLen  = 16
 	clientLen = 14
 	idLen     = 24
+	shapeLen  = 9
 )
 
 type field struct {
@@ -23,6 +24,7 @@ type field struct {
 
 // layouts has the fields with which each kind of record begins. A space follows each.
 var layouts = map[string][]field{
+	"manifest":   {{"shape", shapeLen}, {"floor", fenceLen}, {"since", millisLen}, {"receipt", idLen}, {"entries", 1}},
 	"id":         {{"client", clientLen}},
 	"ticket":     {{"id", idLen}, {"kind", 1}, {"permits", 1}},
 	"credential": {{"state", 1}, {"fence", fenceLen}, {"id", idLen}},

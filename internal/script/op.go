@@ -14,8 +14,12 @@ type Op struct {
 	short         bool // worth trying on the short path
 	raises        bool // needs the counter, though its verb may not
 	proves        bool // needs a proof, though its verb does not
+	waits         bool // a request for a lock joins the queue
 	keys          []Key
-	first, second string
+	holder        Credential // A request for a lock has only the ID.
+	spec          *Spec
+	ttl           time.Duration
+	first, second string // the arguments, unless they are made of the above
 
 	// Lasting says that the effect must outlive the grace, and so must survive a failover.
 	Lasting bool
@@ -103,19 +107,35 @@ func (op *Op) NeedsProof() bool { return op.Lasting || op.proves || verbs[op.ver
 // NeedsCounter reports whether the operation's batch must name the fence counter.
 func (op *Op) NeedsCounter() bool { return op.raises || verbs[op.verb].counter }
 
+// arguments returns those of the full operation.
+func (op *Op) arguments() (first, second string) {
+	switch op.verb {
+	case acquire:
+		return op.spec.ticket(op.holder.ID, op.waits), op.second
+	case take:
+		return op.spec.ticket(op.holder.ID, false), millis(op.spec.TTL)
+	case release, drop:
+		return op.holder.text(), ""
+	case renew, extend:
+		return op.holder.text(), millis(op.ttl)
+	default:
+		return op.first, op.second
+	}
+}
+
 // Acquire asks for one lock and, if wait is set, joins its queue.
-func Acquire(key []Key, id ID, terms *Terms, wait bool) Op {
+func Acquire(key []Key, id ID, spec *Spec, wait bool) Op {
 	return Op{
-		verb: acquire, short: true, keys: key, first: terms.ticket(id, wait), second: millis(terms.TTL),
-		Grants: true, Lasting: safety.Lasting(terms.TTL),
+		verb: acquire, short: true, keys: key, holder: Credential{ID: id}, spec: spec, waits: wait,
+		Grants: true, Lasting: safety.Lasting(spec.TTL),
 	}
 }
 
 // CheckIn keeps a place in the queue alive, or claims the grant that came of it. A mutex that it
 // gets has MaxTurns fences. With all set it keeps all of this client's places in that queue alive.
-func CheckIn(key []Key, id ID, terms *Terms, all bool) Op {
-	op := Acquire(key, id, terms, true)
-	op.short, op.second = false, ""
+func CheckIn(key []Key, id ID, spec *Spec, all bool) Op {
+	op := Acquire(key, id, spec, true)
+	op.short = false
 	if all {
 		op.second = "all"
 	}
@@ -123,8 +143,8 @@ func CheckIn(key []Key, id ID, terms *Terms, all bool) Op {
 }
 
 // Take asks for mutexes, all or none, without queueing.
-func Take(keys []Key, id ID, terms *Terms) Op {
-	op := Acquire(keys, id, terms, false)
+func Take(keys []Key, id ID, spec *Spec) Op {
+	op := Acquire(keys, id, spec, false)
 	if len(keys) > 1 {
 		op.verb, op.short = take, false
 	}
@@ -132,18 +152,18 @@ func Take(keys []Key, id ID, terms *Terms) Op {
 }
 
 // Downgrade replaces the owner of a mutex by a reader with a new ID.
-func Downgrade(key []Key, owner Credential, id ID, terms *Terms) Op {
+func Downgrade(key []Key, owner Credential, id ID, spec *Spec) Op {
 	return Op{
-		verb: downgrade, keys: key, first: owner.text(), second: terms.ticket(id, false),
-		Grants: true, Lasting: safety.Lasting(terms.TTL),
+		verb: downgrade, keys: key, first: owner.text(), second: spec.ticket(id, false),
+		Grants: true, Lasting: safety.Lasting(spec.TTL),
 	}
 }
 
 // Renew makes a grant last at least ttl from now. With a ttl of 0 it only checks the grant.
 func Renew(keys []Key, kind Kind, holder Credential, ttl time.Duration) Op {
-	op := Op{verb: renew, keys: keys, first: holder.text(), second: millis(ttl)}
+	op := Op{verb: renew, keys: keys, holder: holder, ttl: ttl}
 	if kind == Mutex {
-		op.verb, op.short = extend, len(keys) == 1 && ttl > 0
+		op.verb, op.short = extend, len(keys) == 1 && ttl >= time.Millisecond && holder.isPlain()
 	}
 	return op
 }
@@ -157,13 +177,13 @@ func Raise(keys []Key, holder Credential, ttl time.Duration) Op {
 
 // Release gives up a grant or a place in the queue, and hands the lock on.
 func Release(key []Key, holder Credential) Op {
-	return Op{verb: release, keys: key, first: holder.text()}
+	return Op{verb: release, keys: key, holder: holder}
 }
 
 // Drop gives up locks that have no other holder. Its answer lists those that have waiters, which need
 // a Release to hand them on.
 func Drop(keys []Key, holder Credential) Op {
-	return Op{verb: drop, short: len(keys) == 1, keys: keys, first: holder.text()}
+	return Op{verb: drop, short: len(keys) == 1 && holder.isPlain(), keys: keys, holder: holder}
 }
 
 // Vacant asks which of some locks have no string.
@@ -202,8 +222,8 @@ func DescribeRun(key Key) Op {
 }
 
 // RecordRun remembers for a period a successful run, which began at a time on the server's clock.
-func RecordRun(keys []Key, holder Credential, terms *Terms, began time.Time, period time.Duration) Op {
-	text := fmt.Sprintf("%d %d %s %s", began.UnixMilli(), period.Milliseconds(), holder.text(), terms.appendWho(nil))
+func RecordRun(keys []Key, holder Credential, spec *Spec, began time.Time, period time.Duration) Op {
+	text := fmt.Sprintf("%d %d %s %s", began.UnixMilli(), period.Milliseconds(), holder.text(), spec.appendWho(nil))
 	return Op{verb: recordRun, keys: companions(keys, runKind, detailsKind), first: text, Lasting: true}
 }
 
@@ -231,9 +251,4 @@ func Arrive(latch Key, who string, keep time.Duration) Op {
 // CountArrivals counts the parties of a latch.
 func CountArrivals(latch Key) Op { return Op{verb: arrive, keys: []Key{latch}, second: "0"} }
 
-func millis(d time.Duration) string {
-	if d == 10*time.Second { // A constant for the default TTL saves an allocation.
-		return "10000"
-	}
-	return strconv.FormatInt(d.Milliseconds(), 10)
-}
+func millis(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }

@@ -20,18 +20,24 @@ func piece(names ...string) string {
 	return text.String()
 }
 
-// assemble puts the full operations in a block, so that a batch that has no need of them does not
-// pay for defining them.
-func assemble(pins string) string {
-	return expand(piece("batch", "clock") + pins + piece("short") +
+// assemble lets a batch end as soon as it is done, so that it does not pay for defining functions that
+// it has no need of.
+func assemble(pinned bool) string {
+	beforeShort, afterShort := "local pins\n", piece("clock")
+	if pinned {
+		beforeShort, afterShort = piece("clock", "pins"), ""
+	}
+	return expand(piece("batch") + beforeShort + piece("short") +
+		"if onlyShort and takes == 0 and not leftOver then\n" + piece("finish") + "end\n" +
+		afterShort + piece("take") +
 		"if leftOver or not onlyShort then\n" +
-		piece("records", "sharers", "queue", "owned", "holders", "results", "run") +
+		piece("plan", "records", "sharers", "queue", "owned", "holders", "results", "run") +
 		"end\n" + piece("finish"))
 }
 
 var (
-	plainSource  = sync.OnceValue(func() string { return assemble("local pins\n") })
-	pinnedSource = sync.OnceValue(func() string { return assemble(piece("pins")) })
+	plainSource  = sync.OnceValue(func() string { return assemble(false) })
+	pinnedSource = sync.OnceValue(func() string { return assemble(true) })
 )
 
 // A Program is a script, and the name under which Redis caches it.
@@ -64,10 +70,10 @@ func Landmark(name string) Program { return newProgram(sealed(name) + "return 1"
 
 // Load returns a command that caches the program without effect. It names a key because some servers
 // demand one, and avoids SCRIPT LOAD because Redis 6.2 would pass that on to the replicas.
-func (p Program) Load(key string) []any { return []any{"eval", p.source, 1, key, "", 0} }
+func (p Program) Load(key string) []any { return []any{"eval", p.source, 1, key, emptyManifest} }
 
 // LoadEverywhere returns a command that reaches each shard behind a proxy, and each thread of Kvrocks.
 func (p Program) LoadEverywhere() []any { return []any{"script", "load", p.source} }
 
 // Probe returns a command that fails with NOSCRIPT unless the program is cached.
-func (p Program) Probe(key string) []any { return []any{"evalsha", p.sha, 1, key, "", 0} }
+func (p Program) Probe(key string) []any { return []any{"evalsha", p.sha, 1, key, emptyManifest} }

@@ -12,7 +12,7 @@ const Marker = "holdfast1 "
 
 // A Holder is a grant as the server has it. The ID of a foreign one is the digest of its value.
 type Holder struct {
-	Terms
+	Spec
 	Credential
 	Since     time.Time
 	ExpiresIn time.Duration // negative for never
@@ -24,11 +24,11 @@ func ParseHolder(record string) (Holder, bool) {
 	rest, marked := strings.CutPrefix(record, Marker)
 	f := fields{rest: rest}
 	since, state, fence := f.number(), f.word(), f.number()
-	id, terms, ok := parseTicket(f.rest)
+	id, spec, ok := parseTicket(f.rest)
 	if !marked || f.bad || !ok {
 		return Holder{}, false
 	}
-	return Holder{Terms: terms, Credential: Credential{ID: id, Fence: fence}, Since: time.UnixMilli(since), Revoked: state == "r"}, true
+	return Holder{Spec: spec, Credential: Credential{ID: id, Fence: fence}, Since: time.UnixMilli(since), Revoked: state == "r"}, true
 }
 
 // describeHolder reads what the script says of a lock's string, which lapses in so many
@@ -44,7 +44,7 @@ func describeHolder(text string, left int64) Holder {
 
 // A Waiter is a place in a queue.
 type Waiter struct {
-	Terms
+	Spec
 	ID    ID
 	Since time.Time
 }
@@ -114,8 +114,8 @@ func (s *State) addLine(line string, now time.Time) {
 		}
 	default:
 		arrival, aliveUntil := time.UnixMicro(f.number()), time.UnixMilli(f.number())
-		if id, terms, ok := parseTicket(f.rest); ok && !aliveUntil.Before(cmp.Or(s.heartbeats[string(id[:clientLen])], now)) {
-			s.Waiters = append(s.Waiters, Waiter{Terms: terms, ID: id, Since: arrival})
+		if id, spec, ok := parseTicket(f.rest); ok && !aliveUntil.Before(cmp.Or(s.heartbeats[string(id[:clientLen])], now)) {
+			s.Waiters = append(s.Waiters, Waiter{Spec: spec, ID: id, Since: arrival})
 		}
 	}
 }

@@ -47,14 +47,14 @@ const (
 var storedClaim = Credential{ID: storedID, Fence: 1798761600000123}
 
 func TestFormat1(t *testing.T) {
-	terms := Terms{Kind: Semaphore, Permits: 2, Limit: 5, TTL: 10 * time.Second, PID: 4242, Host: "web-1", Label: "nightly report"}
+	spec := Spec{Kind: Semaphore, Permits: 2, Limit: 5, TTL: 10 * time.Second, PID: 4242, Host: "web-1", Label: "nightly report"}
 	holder, _ := ParseHolder(storedHolder)
 	push, _ := ParsePush(storedPush)
 	token, _ := ParseToken(storedToken)
-	wantToken := Token{storedClaim, Terms{Kind: Semaphore, Permits: 2, Limit: 5, TTL: 10 * time.Second}, 1, "app:", []string{"pool 1"}}
+	wantToken := Token{storedClaim, Spec{Kind: Semaphore, Permits: 2, Limit: 5, TTL: 10 * time.Second}, 1, "app:", []string{"pool 1"}}
 	for _, pair := range [][2]any{
-		{holder, Holder{Terms: terms, Credential: storedClaim, Since: time.UnixMilli(1798761600000)}},
-		{terms.ticket(storedID, true), storedHolder[43:]},
+		{holder, Holder{Spec: spec, Credential: storedClaim, Since: time.UnixMilli(1798761600000)}},
+		{spec.ticket(storedID, true), storedHolder[43:]},
 		{push, Push{storedClaim, time.UnixMicro(1798761600000456), 1500 * time.Millisecond}},
 		{wantToken.String(), storedToken},
 		{token, wantToken},

@@ -20,8 +20,8 @@ const (
 // MaxTurns is the number of fences that a mutex gets when it is granted from the queue.
 const MaxTurns = 16
 
-// Terms say what is asked for, and by whom.
-type Terms struct {
+// A Spec says what is asked for, and by whom.
+type Spec struct {
 	Kind    Kind
 	Permits int
 	Limit   int // 0 for none
@@ -35,12 +35,12 @@ type Terms struct {
 const MaxPatience = 2 * time.Second
 
 // Patience is how long a waiter keeps its place without checking in.
-func (t *Terms) Patience() time.Duration { return min(max(t.TTL, time.Second), MaxPatience) }
+func (t *Spec) Patience() time.Duration { return min(max(t.TTL, time.Second), MaxPatience) }
 
 // ticket encodes a request as it is sent and stored:
 //
 //	<id> <kind> <permits> <limit> <ttl> <patience> <turns> <pid> <host> <label>
-func (t *Terms) ticket(id ID, wait bool) string {
+func (t *Spec) ticket(id ID, wait bool) string {
 	patience, turns := int64(0), int64(1)
 	if wait {
 		patience = t.Patience().Milliseconds()
@@ -57,19 +57,19 @@ func (t *Terms) ticket(id ID, wait bool) string {
 }
 
 // appendWho adds "<pid> <host> <label>".
-func (t *Terms) appendWho(text []byte) []byte {
+func (t *Spec) appendWho(text []byte) []byte {
 	text = append(strconv.AppendInt(text, int64(t.PID), 10), ' ')
 	text = append(text, strings.ReplaceAll(t.Host, " ", "-")...)
 	return append(append(text, ' '), t.Label...)
 }
 
-func parseTicket(text string) (ID, Terms, bool) {
+func parseTicket(text string) (ID, Spec, bool) {
 	f := fields{rest: text}
 	id := ID(f.word())
-	terms := Terms{Kind: f.kind(), Permits: int(f.number()), Limit: int(f.number()), TTL: f.millis()}
+	spec := Spec{Kind: f.kind(), Permits: int(f.number()), Limit: int(f.number()), TTL: f.millis()}
 	_, _ = f.number(), f.number() // Patience and turns concern only the script.
-	terms.PID, terms.Host, terms.Label = int(f.number()), f.word(), f.rest
-	return id, terms, !f.bad && id.Valid()
+	spec.PID, spec.Host, spec.Label = int(f.number()), f.word(), f.rest
+	return id, spec, !f.bad && id.Valid()
 }
 
 // A Credential matches the grant that has its ID and no higher fence than it knows of.
@@ -83,19 +83,25 @@ type Credential struct {
 // AnyFence makes a credential match whatever was granted to its ID.
 const AnyFence = 1<<53 - 1
 
-// text encodes a credential. It begins as the state, fence and ID stand in the record of a holder that
+// isPlain reports whether a credential has the fixed length that the short path needs.
+func (c Credential) isPlain() bool { return len(c.ID) == idLen && c.ServerFence <= c.Fence }
+
+func (c Credential) text() string { return string(c.append(make([]byte, 0, 64))) }
+
+// append encodes a credential. It begins as the state, fence and ID stand in the record of a holder that
 // has no waiters, so the short path needs only one comparison.
-func (c Credential) text() string {
-	text := appendFence(append(make([]byte, 0, 64), "h "...), c.Fence)
+func (c Credential) append(text []byte) []byte {
+	text = appendDigits(append(text, "h "...), c.Fence, fenceLen)
 	text = append(append(text, ' '), c.ID...)
 	if c.ServerFence > c.Fence {
-		text = appendFence(text, c.ServerFence)
+		text = appendDigits(text, c.ServerFence, fenceLen)
 	}
-	return string(text)
+	return text
 }
 
-func appendFence(text []byte, fence int64) []byte {
+// appendDigits adds a number of up to 16 digits, with leading zeros.
+func appendDigits(text []byte, n int64, width int) []byte {
 	start := len(text)
-	text = strconv.AppendInt(text, 1e16+fence, 10) // for its leading zeros
-	return append(text[:start], text[start+1:]...)
+	text = strconv.AppendInt(text, 1e16+n, 10)
+	return append(text[:start], text[len(text)-width:]...)
 }

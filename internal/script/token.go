@@ -15,11 +15,11 @@ const (
 	maxToken    = 6 << 20 // room for the most names of the greatest length
 )
 
-// A Token is all that another process needs to take up a grant. Of its terms it keeps the kind,
+// A Token is all that another process needs to take up a grant. Of the spec it keeps the kind,
 // permits, limit and TTL.
 type Token struct {
 	Credential
-	Terms   Terms
+	Spec    Spec
 	Servers int
 	Prefix  string
 	Names   []string
@@ -29,7 +29,7 @@ type Token struct {
 // for the prefix and for each name, and a CRC-32 of all that.
 func (t Token) String() string {
 	body := fmt.Appendf(nil, "%s %d %c %d %d %d %d ",
-		t.ID, t.Fence, t.Terms.Kind, t.Terms.Permits, t.Terms.Limit, t.Terms.TTL.Milliseconds(), t.Servers)
+		t.ID, t.Fence, t.Spec.Kind, t.Spec.Permits, t.Spec.Limit, t.Spec.TTL.Milliseconds(), t.Servers)
 	for _, text := range append([]string{t.Prefix}, t.Names...) {
 		body = append(append(strconv.AppendInt(body, int64(len(text)), 10), ' '), text...)
 	}
@@ -58,12 +58,12 @@ func ParseToken(text string) (Token, error) {
 func parseTokenBody(body string) (Token, error) {
 	f := fields{rest: body}
 	t := Token{Credential: Credential{ID: ID(f.word()), Fence: f.number()}}
-	t.Terms = Terms{Kind: f.kind(), Permits: int(f.number()), Limit: int(f.number()), TTL: f.millis()}
+	t.Spec = Spec{Kind: f.kind(), Permits: int(f.number()), Limit: int(f.number()), TTL: f.millis()}
 	t.Servers, t.Prefix = int(f.number()), f.counted()
 	for f.rest != "" && !f.bad {
 		t.Names = append(t.Names, f.counted())
 	}
-	if f.bad || !t.ID.Valid() || t.Fence == 0 || len(t.Names) == 0 || len(t.Names) > 1 && t.Terms.Kind != Mutex {
+	if f.bad || !t.ID.Valid() || t.Fence == 0 || len(t.Names) == 0 || len(t.Names) > 1 && t.Spec.Kind != Mutex {
 		return Token{}, errDamagedToken
 	}
 	return t, nil

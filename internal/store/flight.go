@@ -41,7 +41,6 @@ type flightState struct {
 
 	proving, granting bool // some call needs a proof; some is likely to be granted
 	refused           []entry
-	heading           any
 	check             *batch // only checks the term, if a proof needs that and the last other batch does not
 	wait              conn.Command
 	tracking          conn.Command
@@ -201,7 +200,7 @@ func (f *flight) queueBatches(pipe *conn.Pipeline) {
 	}
 }
 
-// equip sets the counter, receipt and heading of a batch, where its operations need them.
+// equip sets the counter and the time of a batch, where its operations need them.
 func (f *flight) equip(b *batch) {
 	s, v, first := f.node.store, f.view, b.entries[0]
 	releases := false
@@ -212,22 +211,13 @@ func (f *flight) equip(b *batch) {
 	switch {
 	case !s.slotted.Load() || b.SpreadOver != nil:
 		b.Counter, b.Checked = v.header.Counter, true
-		if releases {
-			b.Receipt = s.ids.Next()
-		}
 	case first.alone && !first.op.NeedsCounter() && !v.term.Pinned:
 		// While a slot moves, a script runs only if its keys are all on one side.
 	default:
 		b.Counter = v.slotCounter(first.op.Slot())
-		if releases {
-			b.Receipt = s.ids.SlotReceipt()
-		}
 	}
 	if f.open && (b.SpreadOver != nil || v.owns(first.op.Slot())) {
-		if f.heading == nil {
-			f.heading = v.headingAt(f.write.Sent)
-		}
-		b.Heading = f.heading
+		b.Now = v.clockAt(f.write.Sent)
 	}
 }
 

@@ -41,8 +41,8 @@ func open(t *testing.T, rdb redis.UniversalClient, config store.Config) *store.S
 }
 
 func take(s *store.Store, name string) script.Op {
-	terms := &script.Terms{Kind: script.Mutex, Permits: 1, TTL: safety.Grace, Host: "here"}
-	return script.Take([]script.Key{script.NewKey("", name)}, s.IDs().Next(), terms)
+	spec := &script.Spec{Kind: script.Mutex, Permits: 1, TTL: safety.Grace, Host: "here"}
+	return script.Take([]script.Key{script.NewKey("", name)}, s.IDs().Next(), spec)
 }
 
 func mustTake(ctx context.Context, t *testing.T, s *store.Store, name string) store.Result {

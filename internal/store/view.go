@@ -2,7 +2,6 @@ package store
 
 import (
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/conn"
@@ -23,8 +22,6 @@ type view struct {
 	mayOpen bool
 	unfit   error // why the server may grant nothing, grace or no grace
 	spreads bool  // one script may use keys of all the node's slots
-
-	heading atomic.Pointer[heading]
 }
 
 // publish makes a sighting the node's view.
@@ -39,7 +36,7 @@ func (n *node) publish(s *sighting) *view {
 		program = script.Operations(v.term.Seal, v.term.Pinned)
 	}
 	floor := max(s.Time.UnixMicro(), n.store.highestFence.Load())
-	v.header = script.NewHeader(program, s.counter, s.Stamp, floor)
+	v.header = script.Header{Program: program, Counter: s.counter, Stamp: s.Stamp, Floor: floor, Receipts: n.store.ids}
 
 	grace := config.Grace
 	if s.throwaway {
@@ -98,22 +95,8 @@ func (v *view) homeKey() script.Key {
 // serverTime returns a moment on the server's clock that is no earlier than one on this process's.
 func (v *view) serverTime(local time.Time) safety.Time { return v.facts.Now.Add(local.Sub(v.sent)) + 1 }
 
-type heading struct {
-	millis int64
-	text   any
-}
-
-// headingAt returns the beginning of a holder's record, with an estimate of the server's time. That
-// saves the script a call of TIME.
-func (v *view) headingAt(now time.Time) any {
-	since := v.Time.Add(now.Sub(v.received))
-	h := v.heading.Load()
-	if h == nil || h.millis != since.UnixMilli() {
-		h = &heading{since.UnixMilli(), script.Heading(since)}
-		v.heading.Store(h)
-	}
-	return h.text
-}
+// clockAt estimates the server's clock, which saves the script a call of TIME.
+func (v *view) clockAt(local time.Time) time.Time { return v.Time.Add(local.Sub(v.received)) }
 
 // plan returns the plan of a look that checks whether the view still holds.
 func (v *view) plan() plan {

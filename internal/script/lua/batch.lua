@@ -5,13 +5,18 @@
 -- KEYS  the counter, or else the next key once more
 --       the locks of the short releases, renewals and takes; the takes' ledgers; maybe the releases'
 --       the keys of each other operation
--- ARGV  1 the stamp of the term that the counter must hold, or '' for no check
---       2 the shape: the numbers of short releases, renewals and takes, and the flags, a byte each
---       3 a number that new fences must exceed, or '' to grant nothing
---       4 the beginning of a new holder's record
---       5 a receipt that identifies the batch, or ''
---       a credential for each short release; a credential and a TTL for each renewal; a ticket and a
---       TTL for each take; a verb, a count of keys and two arguments for each other operation
+-- ARGV  the manifest
+--       the TTLs of the short renewals and the specs of the short takes, each once for a run of equal ones
+--         (a spec is a ticket without its ID)
+--       a verb, a count of keys and two arguments for each other operation
+--
+-- An argument costs Redis half as much as a command, so the manifest packs many into one string:
+--   a byte for each of the counts and flags below
+--   a number that new fences must exceed, the time for a new holder's record, and the batch's receipt
+--   a credential for each short release
+--   a mark and a credential for each short renewal, and a mark and an ID for each short take;
+--     the mark is '+' where the next TTL or spec begins to apply
+--   the stamp of the term that the counter must hold
 --
 -- A batch that is spread over the slots of a Cluster node has short operations only. Their keys,
 -- and then a counter for each take, come at the end of ARGV.
@@ -21,25 +26,17 @@
 -- operation that did not simply succeed.
 
 local KEYS, ARGV, call, try, sub = KEYS, ARGV, redis.call, redis.pcall, string.sub
-local counter, receipt = KEYS[1] ~= KEYS[2] and KEYS[1], ARGV[5]
-
-local shape = ARGV[2] + 0
-local releases = shape % 256
-shape = (shape - releases) / 256
-local renewals = shape % 256
-shape = (shape - renewals) / 256
-local takes = shape % 256
-local flags = (shape - takes) / 256
-local releaseLedgers, proving, spread = flags % 2 == 1, flags % 4 >= 2, flags >= 4
+local counter, manifest = KEYS[1] ~= KEYS[2] and KEYS[1], ARGV[1]
+local releases, renewals, takes, runs, checked, mayGrant, proving, spread, releaseLedgers = string.byte(manifest, $manifest.shape)
+checked, mayGrant, proving, spread, releaseLedgers = checked == 1, mayGrant == 1, proving == 1, spread == 1, releaseLedgers == 1
 
 local holders = releases + renewals -- operations that come with a credential
-local firstTicket = 6 + holders + renewals
-local nextArg = firstTicket + 2 * takes
-local onlyShort = spread or not ARGV[nextArg]
+local stampAt = $manifest.entries< + holders * $credential.id> + renewals + takes * ($ticket.id> + 1)
+local onlyShort = spread or not ARGV[runs + 2]
 
 -- Plain releases are right in any term, so they are spared the check.
-local unchecked = onlyShort and renewals + takes == 0 and releases > 0 and not proving
-if not unchecked and ARGV[1] ~= '' and call('HGET', counter, 'term') ~= ARGV[1] then
+local onlyReleases = onlyShort and renewals + takes == 0 and releases > 0 and not proving
+if checked and not onlyReleases and call('HGET', counter, 'term') ~= sub(manifest, stampAt) then
   return -1
 end
 if proving then -- A replica's acknowledgement proves something only if it follows a write.

@@ -1,7 +1,7 @@
 -- Operations on any number of locks that have one owner. Extend and drop name no key that may be
 -- absent, so a holder can use them while Cluster moves its slot.
 
-definitions[#definitions + 1] = function()
+if wanted.take or wanted.extend or wanted.vacant or wanted.drop then
   local function readAll(keys)
     local values = call('MGET', unpack(keys))
     if pins then
@@ -40,7 +40,7 @@ definitions[#definitions + 1] = function()
       return {'grace'}
     elseif not heading then
       fence = reserve(counter, '1')
-      heading = ARGV[4] .. format('%016d ', fence)
+      heading = format(HEADING, sub(manifest, $manifest.since), fence)
     end
     local record, expiry, writes, last = heading .. ticket, expiries[ttl], {}, 0
     for i = 1, n do

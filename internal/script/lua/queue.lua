@@ -104,12 +104,6 @@ local function lost(key)
   return {'lost'}
 end
 
-local function isReplay()
-  return receipt ~= '' and call('HGET', counter, sub(receipt, -2)) == receipt
-end
-
-local operations = {}
-
 -- acquire(lock, ledger; ticket, 'all' or '') takes a lock or a place in its queue. Asking again keeps
 -- the place alive, or all of the client's places, or claims the grant that came of it.
 function operations.acquire(keys, text, all)
@@ -118,13 +112,14 @@ function operations.acquire(keys, text, all)
   if waiter then
     putWaiter(lock, ticket, waiter)
   end
-  if waiter and all == 'all' then
+  if all == 'all' and (waiter or firstLine(lock, 'wa ')) then -- The caller may have been admitted ahead of the rest.
     local old, aliveUntil, since = findHeartbeat(lock, ticket.id), now + ticket.patience, now
     if old then
       call('ZREM', lock.ledger, old.line)
       aliveUntil, since = math.max(aliveUntil, old.aliveUntil), old.aliveUntil > now and old.since or now
     end
     call('ZADD', lock.ledger, '0', 'v ' .. sub(ticket.id, $id.client) .. format(' %013d %013d', aliveUntil, since))
+    keepSet(lock.ledger, ticket.patience)
   end
 
   -- The short path makes even a reader the owner of a free lock. When another request comes to share
@@ -180,6 +175,3 @@ function operations.release(keys, credential)
   save(lock)
   return answer
 end
-
--- The other operations are defined on first use, by these functions.
-local definitions = {}

@@ -5,7 +5,6 @@
 local match, format = string.match, string.format
 local now = math.floor(clock() / 1000) -- milliseconds
 reply = {fence, micros}
-local mayGrant = ARGV[3] ~= ''
 
 local HELD, WANTED, REVOKED = 'h', 'w', 'r'
 local SHARED = 'holdfast1 shared '

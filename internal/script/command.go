@@ -1,0 +1,153 @@
+package script
+
+import (
+	"slices"
+	"time"
+)
+
+// emptyManifest is that of a batch that does nothing.
+var emptyManifest = string(make([]byte, shapeLen))
+
+// sections are the operations of a batch by their places in the command, which lua/batch.lua describes.
+type sections struct{ releases, renewals, takes, others []int }
+
+// An encoder is the memory that one batch leaves to the next.
+type encoder struct {
+	manifest []byte
+	runs     []any
+
+	// The latest arguments, which are often needed again.
+	ttl       time.Duration
+	ttlArg    any
+	spec      Spec
+	specWaits bool
+	specArg   any
+}
+
+// Command returns the command that runs the batch.
+func (b *Batch) Command(h *Header) []any {
+	s := b.arrange()
+	b.writeManifest(h, &s)
+
+	size := 5 + len(b.runs) + len(s.renewals) + 2*len(s.releases) + 2*len(s.takes)
+	for _, i := range s.others {
+		size += b.Ops[i].keyCount() + 4
+	}
+	args := append(make([]any, 0, size), "evalsha", h.Program.sha, 1, b.Counter)
+	if b.SpreadOver == nil {
+		args = b.appendShortKeys(args, &s)
+		for _, i := range s.others {
+			args = b.Ops[i].appendKeys(args)
+		}
+		args[2] = len(args) - 3 // the number of keys
+		if b.Counter == nil {
+			args[3] = args[4] // The program takes a repeated first key to mean that there is no counter.
+		}
+	}
+
+	args = append(append(args, string(b.manifest)), b.runs...)
+	for _, i := range s.others {
+		op := b.Ops[i]
+		first, second := op.arguments()
+		args = append(args, verbs[op.verb].name, op.keyCount(), first, second)
+	}
+	if b.SpreadOver != nil {
+		args = b.appendShortKeys(args, &s)
+		for _, i := range s.takes {
+			args = append(args, b.SpreadOver(b.Ops[i].Slot()))
+		}
+	}
+	return args
+}
+
+// arrange puts the operations in the order in which the program takes them.
+func (b *Batch) arrange() sections {
+	b.order = slices.Grow(b.order[:0], len(b.Ops))
+	section := func(short bool, v verb) []int {
+		start := len(b.order)
+		for i, op := range b.Ops {
+			if op.short == short && (op.verb == v || !short) {
+				b.order = append(b.order, i)
+			}
+		}
+		return b.order[start:]
+	}
+	return sections{section(true, drop), section(true, extend), section(true, acquire), section(false, 0)}
+}
+
+// writeManifest fills b.manifest, and b.runs with the TTLs and specs to which it refers.
+func (b *Batch) writeManifest(h *Header, s *sections) {
+	mayGrant, since := !b.Now.IsZero(), max(b.Now.UnixMilli(), 0)
+	const runCount = 3                                                                                  // its position
+	text := append(b.manifest[:0], byte(len(s.releases)), byte(len(s.renewals)), byte(len(s.takes)), 0, //nolint:gosec // See MaxBatch.
+		bit(b.Checked), bit(mayGrant), bit(b.Proving), bit(b.SpreadOver != nil), bit(b.HandOn), ' ')
+	text = append(appendDigits(text, h.Floor, fenceLen), ' ')
+	text = append(appendDigits(text, since, millisLen), ' ')
+	text = append(h.Receipts.appendReceipt(text, !b.Checked), ' ')
+
+	b.runs = b.runs[:0]
+	mark := func(arg any, isNew bool) byte {
+		if !isNew {
+			return '='
+		}
+		b.runs = append(b.runs, arg)
+		return '+'
+	}
+	for _, i := range s.releases {
+		text = b.Ops[i].holder.append(text)
+	}
+	for n, i := range s.renewals {
+		op := b.Ops[i]
+		changed := op.ttl != b.ttl
+		if changed {
+			b.ttl, b.ttlArg = op.ttl, millis(op.ttl)
+		}
+		text = op.holder.append(append(text, mark(b.ttlArg, changed || n == 0)))
+	}
+	for n, i := range s.takes {
+		op := b.Ops[i]
+		changed := *op.spec != b.spec || op.waits != b.specWaits
+		if changed {
+			b.spec, b.specWaits, b.specArg = *op.spec, op.waits, op.spec.ticket("", op.waits)
+		}
+		text = append(append(text, mark(b.specArg, changed || n == 0)), op.holder.ID...)
+	}
+	text[runCount] = byte(len(b.runs)) //nolint:gosec // See MaxBatch.
+	b.manifest = append(text, h.Stamp...)
+}
+
+func bit(set bool) byte {
+	if set {
+		return 1
+	}
+	return 0
+}
+
+func (b *Batch) appendShortKeys(args []any, s *sections) []any {
+	for _, i := range b.order[:len(b.order)-len(s.others)] {
+		args = append(args, b.Ops[i].keys[0].Lock)
+	}
+	for _, i := range s.takes {
+		args = append(args, b.Ops[i].keys[0].Ledger)
+	}
+	if b.HandOn {
+		for _, i := range s.releases {
+			args = append(args, b.Ops[i].keys[0].Ledger)
+		}
+	}
+	return args
+}
+
+func (op *Op) keyCount() int { return len(op.keys) << bit(verbs[op.verb].ledgers) }
+
+func (op *Op) appendKeys(args []any) []any {
+	for i := range op.keys {
+		args = append(args, op.keys[i].Lock)
+	}
+	if verbs[op.verb].ledgers {
+		for i := range op.keys {
+			args = append(args, op.keys[i].Ledger)
+		}
+	}
+	return args
+}
