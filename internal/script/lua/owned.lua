@@ -39,7 +39,7 @@ if wanted.take or wanted.extend or wanted.vacant or wanted.drop then
     elseif not mayGrant then
       return {'grace'}
     elseif not heading then
-      fence = reserve(counter, '1')
+      fence = newFences(1)
       heading = format(HEADING, sub(manifest, $manifest.since), fence)
     end
     local record, expiry, writes, last = heading .. ticket, expiries[ttl], {}, 0
@@ -96,7 +96,9 @@ if wanted.take or wanted.extend or wanted.vacant or wanted.drop then
     end
     if outdated[1] and counter and (call('HGET', counter, 'fence') or 0) + 0 < claimed + 0 then
       call('HSET', counter, 'fence', format('%d', claimed))
-      heading = nil
+    end
+    if outdated[1] then -- Fences that the batch has taken already may be lower.
+      heading, spareFences = nil, 0
     end
   end
 

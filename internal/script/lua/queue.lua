@@ -17,9 +17,8 @@ local function fits(lock, ticket)
 end
 
 local function admit(lock, ticket, lifetime)
-  local holder = {since = format('%013d', now), state = HELD, fence = format('%016d', reserve(counter, ticket.turns)),
+  local holder = {since = format('%013d', now), state = HELD, fence = format('%016d', newFences(ticket.turns)),
     id = ticket.id, exclusive = ticket.exclusive, ticket = ticket.text}
-  heading = nil -- The next free lock may be this one again, and needs a higher fence.
   if ticket.exclusive then
     lock.owner, lock.lifetime, lock.changed = holder, lifetime, true
   else

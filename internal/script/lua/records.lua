@@ -16,7 +16,7 @@ local function parseTicket(text)
   local id, kind, permits, limit, ttl, patience, turns =
     match(text, '^([^ ]+) (.) (%d+) (%d+) (%d+) (%d+) (%d+) ')
   return {text = text, id = id, exclusive = kind == 'm', permits = permits + 0, limit = limit + 0,
-    ttl = ttl + 0, patience = patience + 0, turns = turns}
+    ttl = ttl + 0, patience = patience + 0, turns = turns + 0}
 end
 
 -- parseHolder returns nil for a value that is not a holder's record.
@@ -36,6 +36,20 @@ end
 local function matches(holder, credential)
   local highest = #credential > $credential.id> and sub(credential, $credential.id> + 1) or sub(credential, $credential.fence)
   return holder and holder.id == sub(credential, $credential.id) and holder.fence <= highest
+end
+
+-- newFences returns the first of n fences that are higher than any before. It takes some from the
+-- counter in advance, for the rest of the plan.
+local nextFence, spareFences = 0, 0
+local function newFences(n)
+  if spareFences < n then
+    local count = n + #plan - 1
+    nextFence = reserve(counter, format('%d', count))
+    spareFences = count
+  end
+  nextFence, spareFences = nextFence + n, spareFences - n
+  heading = nil -- The next free lock may be this one again, and needs a higher fence.
+  return nextFence - n
 end
 
 local function firstLine(lock, start)

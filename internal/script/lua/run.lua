@@ -2,7 +2,13 @@
 
 for i = 1, #plan do
   local position, verb, operands, first, second = unpack(plan[i], 1, 5)
-  local ok, answer = pcall(operations[verb], operands, first, second)
+  local lock, ok, answer = stillShared[operands[1]], true, false
+  if lock and lock.reaped and lock.queued == false and sharers().shortcuts[verb] then
+    ok, answer = pcall(sharers().shortcuts[verb], lock, first)
+  end
+  if answer == false then
+    ok, answer = pcall(operations[verb], operands, first, second)
+  end
   if not ok then
     answer = {'error', type(answer) == 'table' and answer.err or tostring(answer)}
   end
