@@ -58,6 +58,19 @@ func times(multiple float64) []target { return []target{{throughput, multiple, p
 // rows are grouped by topology, so that each site starts once.
 var rows = []row{
 	{
+		// These come first, since Go keeps the memory of goroutines that have ended.
+		name: "outage-leases", title: "100,000 leases, while Redis refuses connections for 5 s", maxRounds: 1,
+		entrants: []entrant{{"holdfast", subject, outage(refusal).holdThrough}},
+		near:     unharmed,
+	}, {
+		name: "hang-leases", title: "100,000 leases, while Redis hangs for 5 s", maxRounds: 1,
+		entrants: []entrant{{"holdfast", subject, outage(hang).holdThrough}},
+		near:     unharmed,
+	}, {
+		name: "outage-waiters", title: "50,000 callers wait, while Redis refuses connections for 5 s", maxRounds: 1,
+		entrants: []entrant{{"holdfast", subject, waitThroughOutage}},
+		near:     []target{{outageCPU, 1, ""}},
+	}, {
 		name: "own-1", title: "one goroutine",
 		entrants: cycle{goroutines: 1}.by(everyone...),
 		near:     []target{twoRoundTrips, {throughput, 1, peer}},
@@ -138,18 +151,6 @@ var rows = []row{
 		name: "waiting-500", title: "500 clients that only wait", maxRounds: 1,
 		entrants: []entrant{{"holdfast", subject, fleetWaits}},
 		near:     []target{{serverLoad, 5, ""}},
-	}, {
-		name: "outage-leases", title: "100,000 leases, while Redis refuses connections for 5 s", maxRounds: 1,
-		entrants: []entrant{{"holdfast", subject, outage(refusal).holdThrough}},
-		near:     unharmed,
-	}, {
-		name: "hang-leases", title: "100,000 leases, while Redis hangs for 5 s", maxRounds: 1,
-		entrants: []entrant{{"holdfast", subject, outage(hang).holdThrough}},
-		near:     unharmed,
-	}, {
-		name: "outage-waiters", title: "50,000 callers wait, while Redis refuses connections for 5 s", maxRounds: 1,
-		entrants: []entrant{{"holdfast", subject, waitThroughOutage}},
-		near:     []target{{outageCPU, 1, ""}},
 	}, {
 		name: "waiters-local", title: "10,000 waiters that share a place in the queue", maxRounds: 3,
 		entrants: []entrant{

@@ -50,7 +50,7 @@ func TestAttemptsStateSaysWhatTheServerHas(t *testing.T) {
 	busy := waiter.ask(t.Context())
 	expect(waiter, busy, fault.ErrBusy, queued)
 	expect(first, first.Release(t.Context()), nil, sole)
-	expect(waiter, waiter.waitOut(t.Context(), busy, func(error) {}), nil, contended)
+	expect(waiter, waiter.waitOut(t.Context(), busy, fault.IsObstacle, func(error) {}), nil, contended)
 
 	// Each fence that the waiter may give to a turn is its alone.
 	if err := waiter.Release(t.Context()); err != nil {

@@ -64,10 +64,10 @@ func (g *group) each(step func(*member, func(error)), decide func(error)) {
 }
 
 func (g *group) await(ctx context.Context, step func(*member, func(error))) error {
-	verdict := make(chan error, 1)
-	g.each(step, func(err error) { verdict <- err })
+	outcome := make(chan error, 1)
+	g.each(step, func(err error) { outcome <- err })
 	select {
-	case err := <-verdict:
+	case err := <-outcome:
 		return err
 	case <-ctx.Done():
 		return fault.ErrNoAnswer

@@ -133,7 +133,7 @@ func (l *line) serve(ctx context.Context, a *attempt, obstacle error) {
 			err = a.ask(ctx)
 		}
 		if err != nil {
-			err = a.waitOut(ctx, err, l.note)
+			err = a.waitOut(ctx, err, fault.IsObstacle, l.note)
 		}
 		if err != nil {
 			l.fail(err)

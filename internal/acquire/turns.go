@@ -42,9 +42,17 @@ func (t *turns) acquire(ctx context.Context, req Request) (lease.Grant, error) {
 	t.lines[key] = nil
 	t.mu.Unlock()
 
-	// Most locks are free, so the first goroutine asks for itself.
+	// Most locks are free, so the first goroutine asks for itself. It also rides out an outage by itself,
+	// since a line needs a goroutine of its own.
 	a := t.server.newAttempt(t.server.IDs().Next(), req)
 	err := a.ask(ctx)
+	if isDown(err) {
+		err = a.waitOut(ctx, err, isDown, func(obstacle error) {
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			t.line(key, req).obstacle = obstacle
+		})
+	}
 
 	t.mu.Lock()
 	if err != nil && fault.IsObstacle(err) && !fault.Outlasts(err, ctx) && ctx.Err() == nil {
@@ -68,6 +76,12 @@ func (t *turns) acquire(ctx context.Context, req Request) (lease.Grant, error) {
 		return nil, err
 	}
 	return a, nil
+}
+
+// isDown reports whether an error is an outage other than a grace.
+func isDown(err error) bool {
+	outage := fault.AsOutage(err)
+	return outage != nil && outage.GraceEnds.IsZero()
 }
 
 // line returns the line for a key, and makes it if need be. The caller holds t.mu.

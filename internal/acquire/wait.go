@@ -22,19 +22,19 @@ type waiting struct {
 func (a *attempt) obtain(ctx context.Context) error {
 	err := a.ask(ctx)
 	if a.req.Wait && err != nil {
-		err = a.waitOut(ctx, err, func(error) {})
+		err = a.waitOut(ctx, err, fault.IsObstacle, func(error) {})
 	}
 	return err
 }
 
 // waitOut continues after ask has returned the error first. It retries until the lock is granted, an
-// error is permanent or ctx ends, and calls tell with each obstacle.
-func (a *attempt) waitOut(ctx context.Context, first error, tell func(error)) error {
+// error is not worth waiting for or ctx ends, and calls tell with each obstacle.
+func (a *attempt) waitOut(ctx context.Context, first error, worthWaiting func(error) bool, tell func(error)) error {
 	pause := func(obstacle error) {
 		tell(obstacle)
 		a.pause(ctx, obstacle)
 	}
-	err := fault.Retry(ctx, fault.IsObstacle, pause, func() (err error) {
+	err := fault.Retry(ctx, worthWaiting, pause, func() (err error) {
 		err, first = first, nil // The first try has been made already.
 		if err == nil && !a.isGranted() {
 			err = a.ask(ctx)

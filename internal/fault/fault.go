@@ -82,7 +82,7 @@ func AsOutage(err error) *Outage {
 func IsOutage(err error) bool { return err != nil && AsOutage(err) != nil }
 
 // IsObstacle reports whether an error is a reason to wait for a lock rather than give up.
-func IsObstacle(err error) bool { return errors.Is(err, ErrBusy) || IsOutage(err) }
+func IsObstacle(err error) bool { return IsOutage(err) || errors.Is(err, ErrBusy) }
 
 // GraceEnd returns when the grace behind an error ends, if a grace is the cause.
 func GraceEnd(err error) (time.Time, bool) {
