@@ -139,7 +139,7 @@ type world struct {
 }
 
 func newWorld(t *testing.T, server *redistest.Server, db int, pinned bool) *world {
-	source := strings.Replace(Operations("", pinned).source, "try('TIME')", "{call('GET', '{slot}now'), 0}", 1)
+	source := strings.ReplaceAll(Operations("", pinned).source, "try('TIME')", "{call('GET', '{slot}now'), 0}")
 	w := &world{redis.NewClient(&redis.Options{Addr: server.Addr(), DB: db}), server.Do("script", "load", source), map[ID]int64{}, NewIDs()}
 	t.Cleanup(func() { _ = w.db.Close() })
 	return w

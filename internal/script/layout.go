@@ -37,8 +37,19 @@ var layouts = map[string][]field{
 	"limit":      {{"table", 2}, {"permits", 10}},
 }
 
-// expand replaces names in Lua by positions, counted from 1: $record.field< is the first byte of a
-// field, $record.field> its last, and $record.field both. $grace is the grace in milliseconds.
+// constants cost a script nothing, while Redis allocates on each call for a variable that a function uses.
+var constants = map[string]string{
+	"grace":   millis(safety.Grace),
+	"held":    "'h'",
+	"wanted":  "'w'",
+	"revoked": "'r'",
+	"shared":  "'" + Marker + "shared '",
+	"heading": "'" + Marker + "%s h %016d '", // the format of a holder's record up to its ticket
+}
+
+// expand replaces the names in Lua: $constant by its value, $include.name by that file, and the rest by
+// positions, counted from 1. $record.field< is the first byte of a field, $record.field> its last, and
+// $record.field both.
 func expand(lua string) string {
 	var out strings.Builder
 	out.Grow(len(lua))
@@ -54,8 +65,11 @@ func expand(lua string) string {
 }
 
 func resolve(name string) string {
-	if name == "grace" {
-		return millis(safety.Grace)
+	if value, isConstant := constants[name]; isConstant {
+		return value
+	}
+	if file, isFile := strings.CutPrefix(name, "include."); isFile {
+		return expand(piece(file))
 	}
 	record, fieldName, _ := strings.Cut(strings.TrimRight(name, "<>"), ".")
 	first := 1

@@ -11,34 +11,17 @@ import (
 //go:embed lua/*.lua
 var files embed.FS
 
-func piece(names ...string) string {
-	var text strings.Builder
-	for _, name := range names {
-		lua, _ := files.ReadFile("lua/" + name + ".lua") // Embedded files cannot fail to be read.
-		text.Write(lua)
-	}
-	return text.String()
-}
-
-// assemble lets a batch end as soon as it is done, so that it does not pay for defining functions that
-// it has no need of.
-func assemble(pinned bool) string {
-	beforeShort, afterShort := "local pins\n", piece("clock")
-	if pinned {
-		beforeShort, afterShort = piece("clock", "pins"), ""
-	}
-	return expand(piece("batch") + beforeShort + piece("short") +
-		"if onlyShort and takes == 0 and not leftOver then\n" + piece("finish") + "end\n" +
-		afterShort + piece("take") +
-		"if leftOver or not onlyShort then\n" +
-		piece("plan", "records", "sharers", "queue", "owned", "holders", "results", "run") +
-		"end\n" + piece("finish"))
+func piece(name string) string {
+	lua, _ := files.ReadFile("lua/" + name + ".lua") // Embedded files cannot fail to be read.
+	return string(lua)
 }
 
 var (
-	plainSource  = sync.OnceValue(func() string { return assemble(false) })
-	pinnedSource = sync.OnceValue(func() string { return assemble(true) })
+	plainSource  = sync.OnceValue(func() string { return assemble("local pins") })
+	pinnedSource = sync.OnceValue(func() string { return assemble("$include.clock $include.pins") })
 )
+
+func assemble(pins string) string { return expand(strings.Replace(piece("program"), "$pins", pins, 1)) }
 
 // A Program is a script, and the name under which Redis caches it.
 type Program struct {

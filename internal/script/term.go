@@ -14,7 +14,7 @@ import (
 // termSource is sent whole each time, so it goes without its comments.
 var termSource = sync.OnceValue(func() string {
 	source := "local call, try, counter = redis.call, redis.pcall, KEYS[1]\n"
-	for line := range strings.Lines(piece("clock", "term")) {
+	for line := range strings.Lines(piece("clock") + piece("term")) {
 		code, _, _ := strings.Cut(line, "--")
 		source += strings.TrimSpace(code) + " "
 	}

@@ -1,6 +1,4 @@
--- One call runs a batch of operations. program.go joins this file and others into the program, and
--- replaces each name that begins with a dollar sign by the position of that field. docs/format.md
--- describes what is stored.
+-- One call runs a batch of operations.
 --
 -- KEYS  the counter, or else the next key once more
 --       the locks of the short releases, renewals and takes; the takes' ledgers; maybe the releases'

@@ -7,7 +7,7 @@ if wanted.renew or wanted.downgrade or wanted.inspect or wanted.ring or wanted.r
     local holder = findHolder(lock, sub(credential, $credential.id))
     if not matches(holder, credential) then
       return lost(lock.key)
-    elseif holder.state == REVOKED then
+    elseif holder.state == $revoked then
       return {'revoked'}
     elseif ttl ~= '0' then
       prolong(lock, holder, ttl + 0)
@@ -24,7 +24,7 @@ if wanted.renew or wanted.downgrade or wanted.inspect or wanted.ring or wanted.r
       prolong(lock, reader, ticket.ttl)
     elseif not matches(owner, credential) then
       return lost(lock.key)
-    elseif owner.state == REVOKED then
+    elseif owner.state == $revoked then
       return {'revoked'}
     elseif not mayGrant then
       return {'grace'}
@@ -45,7 +45,7 @@ if wanted.renew or wanted.downgrade or wanted.inspect or wanted.ring or wanted.r
   function operations.inspect(keys, after, before)
     local value, size = read(keys[1]) or '', math.max(1, steps * 16)
     local left = call('PTTL', keys[1])
-    if not match(value, '^' .. SHARED .. '%d+$') then
+    if not match(value, '^' .. $shared .. '%d+$') then
       if left ~= -2 and not parseHolder(value) then
         value = 'foreign ' .. redis.sha1hex(value)
       end
@@ -78,7 +78,7 @@ if wanted.renew or wanted.downgrade or wanted.inspect or wanted.ring or wanted.r
       dismiss(lock, holder)
       heading = nil -- This holder may have the batch's fence, and the next needs a higher one.
     else
-      holder.state, lock.changed = REVOKED, true
+      holder.state, lock.changed = $revoked, true
       prolong(lock, holder, 1)
     end
     settle(lock)

@@ -40,7 +40,7 @@ if wanted.take or wanted.extend or wanted.vacant or wanted.drop then
       return {'grace'}
     elseif not heading then
       fence = newFences(1)
-      heading = format(HEADING, sub(manifest, $manifest.since), fence)
+      heading = format($heading, sub(manifest, $manifest.since), fence)
     end
     local record, expiry, writes, last = heading .. ticket, expiries[ttl], {}, 0
     for i = 1, n do
@@ -72,7 +72,7 @@ if wanted.take or wanted.extend or wanted.vacant or wanted.drop then
         local holder = parseHolder(values[i])
         if not matches(holder, credential) then
           return lost(keys[i])
-        elseif holder.state == REVOKED then
+        elseif holder.state == $revoked then
           return {'revoked'}
         elseif holder.fence ~= claimed then
           holder.fence = claimed
@@ -121,9 +121,9 @@ if wanted.take or wanted.extend or wanted.vacant or wanted.drop then
         local holder = parseHolder(values[i])
         if matches(holder, credential) then
           mine[#mine + 1] = keys[i]
-          answer[1] = holder.state == REVOKED and 'revoked' or answer[1]
-          answer[#answer + 1] = holder.state ~= HELD and i - 1 or nil
-        elseif #keys == 1 and values[i] and sub(values[i], 1, #SHARED) == SHARED then
+          answer[1] = holder.state == $revoked and 'revoked' or answer[1]
+          answer[#answer + 1] = holder.state ~= $held and i - 1 or nil
+        elseif #keys == 1 and values[i] and sub(values[i], 1, #($shared)) == $shared then
           return {'shared', isReplay() and 1 or 0}
         elseif answer[1] == 'done' and not isReplay() then
           answer[1] = lost(keys[i])[1]

@@ -17,7 +17,7 @@ local function fits(lock, ticket)
 end
 
 local function admit(lock, ticket, lifetime)
-  local holder = {since = format('%013d', now), state = HELD, fence = format('%016d', newFences(ticket.turns)),
+  local holder = {since = format('%013d', now), state = $held, fence = format('%016d', newFences(ticket.turns)),
     id = ticket.id, exclusive = ticket.exclusive, ticket = ticket.text}
   if ticket.exclusive then
     lock.owner, lock.lifetime, lock.changed = holder, lifetime, true
@@ -75,7 +75,7 @@ local function settle(lock, caller)
       life = math.min(life, ticket.ttl)
       local holder = admit(lock, ticket, life)
       if ticket.exclusive then
-        holder.state = WANTED
+        holder.state = $wanted
       end
       if waiter.id ~= caller then -- An ACL may forbid the channel. Then the waiter finds out by asking.
         try('PUBLISH', 'holdfast:' .. sub(waiter.id, $id.client), waiter.id .. ' ' .. holder.fence .. format(' %d %d', micros, life))
@@ -140,8 +140,8 @@ function operations.acquire(keys, text, all)
     if not waiter then
       putWaiter(lock, ticket)
     end
-    if lock.owner and lock.owner.state == HELD then
-      lock.owner.state, lock.changed = WANTED, true
+    if lock.owner and lock.owner.state == $held then
+      lock.owner.state, lock.changed = $wanted, true
     end
   end
   save(lock)
@@ -161,7 +161,7 @@ function operations.release(keys, credential)
   local holder, answer = findHolder(lock, id), nil
   if matches(holder, credential) then
     dismiss(lock, holder)
-    released, heading, answer = true, nil, holder.state == REVOKED and {'revoked'} or nil
+    released, heading, answer = true, nil, holder.state == $revoked and {'revoked'} or nil
   else
     local waiter = findWaiter(lock, id)
     if waiter then

@@ -6,9 +6,6 @@ local match, format = string.match, string.format
 local now = math.floor(clock() / 1000) -- milliseconds
 reply = {fence, micros}
 
-local HELD, WANTED, REVOKED = 'h', 'w', 'r'
-local SHARED = 'holdfast1 shared '
-
 -- Few batches need the functions on shared holders, so they are defined on first use.
 local sharers
 
@@ -43,9 +40,8 @@ end
 local nextFence, spareFences = 0, 0
 local function newFences(n)
   if spareFences < n then
-    local count = n + #plan - 1
-    nextFence = reserve(counter, format('%d', count))
-    spareFences = count
+    nextFence = reserve(counter, n + #plan - 1)
+    spareFences = n + #plan - 1
   end
   nextFence, spareFences = nextFence + n, spareFences - n
   heading = nil -- The next free lock may be this one again, and needs a higher fence.
@@ -126,7 +122,7 @@ local function open(key, ledger)
     stepped = false, unsettled = false, -- the present operation's use of the batch's steps
   }
   if value and not lock.owner then
-    local used = match(value, '^' .. SHARED .. '(%d+)$')
+    local used = match(value, '^' .. $shared .. '(%d+)$')
     lock.used, lock.wasShared, lock.foreign = tonumber(used or 0), used, not used
   end
   if lock.used > 0 and pins and not firstLine(lock, 'he ') then
@@ -150,7 +146,7 @@ local function write(lock)
   local value, lifetime = lock.owner and formatHolder(lock.owner), lock.lifetime
   local last = lock.used > 0 and call('ZREVRANGEBYLEX', lock.ledger, '(he ~', '[he ', 'LIMIT', '0', '1')[1]
   if last and not value then
-    value, lifetime = format('%s%d', SHARED, lock.used), math.max(1, sub(last, $expiry.at) - now)
+    value, lifetime = format('%s%d', $shared, lock.used), math.max(1, sub(last, $expiry.at) - now)
     keepSet(lock.ledger, lifetime)
   end
   if not value and lock.queued == false then

@@ -31,7 +31,7 @@ if wanted.lastRun or wanted.describeRun or wanted.recordRun or wanted.recall or 
     local left = (keys[4] and now or start) + period - now
     if keys[4] then
       local holder = parseHolder(read(keys[3]))
-      if not matches(holder, credential) or holder.state == REVOKED then
+      if not matches(holder, credential) or holder.state == $revoked then
         return lost(keys[3])
       end
       keep(keys[4], value, left, 'putLarge')

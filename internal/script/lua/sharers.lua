@@ -93,7 +93,7 @@ sharers = function()
     end
     local granted = newFences(1)
     expiries[ttl] = expiries[ttl] or format('%013d', now + ttl)
-    insert(lock, id, expiries[ttl], format(HEADING, since, granted) .. ticket)
+    insert(lock, id, expiries[ttl], format($heading, since, granted) .. ticket)
     lock.used = lock.used + 1
     return granted
   end

@@ -1,19 +1,8 @@
 -- The part of the short path that takes free locks.
 
--- reserve returns the first of n new fences. A counter that is absent, or behind what the client
--- knows, takes the clock as its floor, so fences go on rising after it has been lost.
-local function reserve(key, n)
-  local last, floor = try('HINCRBY', key, 'fence', n), sub(manifest, $manifest.floor) + 0 -- An ACL may forbid HINCRBY.
-  if type(last) ~= 'number' or last - n < floor then
-    last = math.max(call('HGET', key, 'fence') or 0, clock(), floor) + n
-    call('HSET', key, 'fence', string.format('%d', last))
-  end
-  return last - n + 1
-end
-
 -- The heading is a holder's record up to its ticket. One fence, and so one heading, serves all the free
 -- locks of a batch, since their names differ.
-local HEADING, heading = 'holdfast1 %s h %016d ', nil
+local heading
 
 if takes > 0 then
   local first, spec, ttl, taken = base + holders + 1, nil, nil, nil
@@ -31,10 +20,15 @@ if takes > 0 then
 
     local free = mayGrant and key ~= taken and (noLedgers or try('EXISTS', key, ledger) == 0) and not (pins and pinned[i + 1])
     if free and (spread or not heading) then
-      local reserved
-      free, reserved = pcall(reserve, spread and keys[first + 2 * takes + i] or counter, '1')
+      local source = spread and keys[first + 2 * takes + i] or counter
+      local reserved = try('HINCRBY', source, 'fence', '1')
+      if type(reserved) ~= 'number' or reserved <= sub(manifest, $manifest.floor) + 0 then
+        $include.clock
+        $include.reserve
+        free, reserved = pcall(reserve, source, 1)
+      end
       if free then
-        fence, heading = reserved, string.format(HEADING, sub(manifest, $manifest.since), reserved)
+        fence, heading = reserved, string.format($heading, sub(manifest, $manifest.since), reserved)
       end
     end
     local record = free and heading .. id .. spec
@@ -51,19 +45,4 @@ if takes > 0 then
       reply[#reply + 1] = fence
     end
   end
-end
-
-local function isReplay()
-  return counter and call('HGET', counter, sub(manifest, $manifest.receipt> - 1, $manifest.receipt>)) == sub(manifest, $manifest.receipt)
-end
-
-if leftOver and (spread or checked and onlyReleases and call('HGET', counter, 'term') ~= sub(manifest, stampAt)) then
-  -- These are sent again under another receipt, so the client must be told if this batch has run before.
-  local answer = {spread and 'undeclared' or 'stale', isReplay() and 1 or 0}
-  reply = reply or {0, 0}
-  for _, operation in ipairs(leftOver) do
-    reply[#reply + 1] = operation[1] - 1
-    reply[#reply + 1] = answer
-  end
-  leftOver = nil
 end
