@@ -76,7 +76,6 @@ Exit status: the command's, or 128 plus its signal; 75 busy; 76 the lock was los
 				return err
 			}
 			r.command.Prepare()
-			defer r.command.Close()
 			ctx, signals := supervise.CatchSignals(cmd.Context())
 			r.command.Signals = signals
 			return srv.with(func(client *holdfast.Client) error {

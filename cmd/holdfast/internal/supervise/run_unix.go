@@ -8,14 +8,34 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"runtime"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
+
+	"github.com/holdfast/holdfast/cmd/holdfast/internal/helper"
 )
 
-// stragglerPoll is how often to look whether a group that has outlived its
-// leader is gone. Only the end of our own children is signalled.
-const stragglerPoll = 25 * time.Millisecond
+const (
+	// stragglerPoll is how often to look whether a group that has outlived its
+	// leader is gone. Only the end of our own children is signalled.
+	stragglerPoll = 25 * time.Millisecond
+	// launchPatience bounds the wait for a launcher that has been stopped.
+	launchPatience = time.Second
+)
+
+// Prepare begins the part of Run's work that needs no lease, so that it is done while the lock is taken.
+func (c *Command) Prepare() {
+	helper.Prepare()
+	c.prepared, c.events = make(chan struct{}), make(chan os.Signal, 32)
+	go func() {
+		defer close(c.prepared)
+		c.ignored = ignoredByShell()
+		signal.Notify(c.events, syscall.SIGCHLD, syscall.SIGUSR1, syscall.SIGUSR2)
+	}()
+}
 
 // Run runs the command in a process group of its own and returns once the
 // whole group has ended, with the command's exit status or 128 plus its signal.
@@ -32,41 +52,47 @@ func (c *Command) Run(lease Lease) (status int, err error) {
 	if err := s.topUp(); err != nil {
 		return 0, err
 	}
-	h := c.helpers
-	if <-h.ready; h.err != nil {
-		return 0, h.err
-	}
+	<-c.prepared
 	// This comes first, so that a new launcher does not inherit the TTOU that an earlier Run left ignored.
 	s.terminal = openTerminal()
 	defer s.terminal.close()
-	s.terminal.notify(h.events)
-	if err := h.start(c); err != nil {
+	s.terminal.notify(c.events)
+	launcher, watchdog, err := helper.Take()
+	if err != nil {
 		return 0, err
 	}
-	for len(h.events) > 0 {
-		<-h.events // it came during the wait, and was not meant for the command
+	for len(c.events) > 0 {
+		<-c.events // it came during the wait, and was not meant for the command
 	}
-	launcher := h.launcher
-	s.watchdog, s.group, h.launcher = h.watchdog, &group{id: launcher.pid}, nil
-	defer s.watchdog.dismiss()
+	s.watchdog, s.group = watchdog, &group{id: launcher.Group()}
+	defer s.watchdog.Dismiss()
 	s.terminal.offer(s.group)
 
 	next := s.enforce() // arms the watchdog, or ends the launcher if time has run out
-	launcher.proceed(c.Env, min(next, launchPatience))
-	s.supervise(c.Signals, h.events)
+	launcher.Launch(helper.Program{Path: c.path, Args: c.args, Env: environWith(c.Env), Ignored: c.ignored}, min(next, launchPatience))
+	s.supervise(c.Signals, c.events)
 
 	keyboardInterrupt := s.group.diedOf(syscall.SIGINT) && !s.interrupted && s.terminal.isWith(s.group.id)
 	s.terminal.reclaim(s.group.id, s.group.status.Signaled() || s.stopped != nil)
 	if keyboardInterrupt {
 		signalOwnGroup(syscall.SIGINT) // Ctrl-C was meant for the script that runs us, too
 	}
-	switch <-launcher.done; {
-	case errors.Is(launcher.execErr, syscall.ENOENT): // Find saw the file itself
-		return 0, fmt.Errorf("the interpreter of %w", startError(c.args[0], launcher.execErr))
-	case launcher.execErr != nil:
-		return 0, startError(c.args[0], launcher.execErr)
+	switch err := launcher.Err(); {
+	case errors.Is(err, syscall.ENOENT): // Find saw the file itself
+		return 0, fmt.Errorf("the interpreter of %w", startError(c.args[0], err))
+	case err != nil:
+		return 0, startError(c.args[0], err)
 	}
 	return s.group.exitStatus(), s.stopped
+}
+
+func environWith(overrides []string) []string {
+	env := os.Environ()
+	for _, override := range overrides {
+		name, _, _ := strings.Cut(override, "=")
+		env = slices.DeleteFunc(env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
+	}
+	return append(env, overrides...)
 }
 
 // A supervisor is the state of one Run. Only Run's goroutine touches it.
@@ -76,7 +102,7 @@ type supervisor struct {
 	maxHold  time.Duration // 0 for no limit
 	began    time.Time     // a moment after the grant, from which maxHold counts
 	group    *group
-	watchdog *watchdog
+	watchdog *helper.Watchdog
 	terminal *terminal // nil if there is none
 
 	stopped   error     // why the group was sent TERM, if it was
@@ -106,7 +132,7 @@ func (s *supervisor) supervise(forward, events <-chan os.Signal) {
 		case <-timer.C:
 		}
 
-		stopSignal := s.group.reap(s.watchdog.noteExit)
+		stopSignal := s.group.reap(s.watchdog.NoteExit)
 		if s.group.gone() {
 			// The watchdog acts first if this process was frozen.
 			if s.stopped == nil && s.group.diedOf(syscall.SIGKILL) && !time.Now().Before(s.killAt) {
@@ -181,7 +207,7 @@ func (s *supervisor) whyLapsing(deadline time.Time) error {
 func (s *supervisor) setKillAt(t time.Time) {
 	if !t.Equal(s.killAt) {
 		s.killAt = t
-		s.watchdog.arm(s.group.id, t)
+		s.watchdog.Arm(s.group.id, t)
 	}
 }
 

@@ -26,10 +26,10 @@ func TestMain(m *testing.M) {
 			lease, command.Timing = steadyLease(left), Timing{Grace: new(time.Hour), MaxHold: limit}
 		}
 		command.Prepare()
-		defer command.Close()
 		_, err = command.Run(lease)
 	}
 	fmt.Print(err)
+	Exit(0)
 }
 
 // A stallingLease holds up its supervisor at every step, as a busy machine may at any.

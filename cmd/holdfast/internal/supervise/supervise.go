@@ -1,8 +1,8 @@
 // Package supervise runs a command for no longer than a lease lasts. It owns
-// the command's process group, its use of the terminal, and the watchdog that
-// kills it if holdfast cannot.
+// the command's process group, its use of the terminal, and the orders to the
+// watchdog that kills it if holdfast cannot.
 //
-// A process calls Find and Prepare, then Run for one lease after another, and then Close.
+// A process calls Find and Prepare, then Run for one lease after another, and then Exit.
 // It can have only one Command, because Run reaps every child of the process and takes over signals.
 package supervise
 
@@ -15,6 +15,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -44,9 +45,13 @@ type Command struct {
 	Timing  Timing
 	Signals <-chan os.Signal // passed on to the whole group
 
-	path    string
-	args    []string
-	helpers *helpers
+	path string
+	args []string
+
+	prepared chan struct{}
+	// These may be used once prepared is closed.
+	events  chan os.Signal
+	ignored []syscall.Signal // for the command to ignore
 }
 
 // defaultPath is searched when the environment has no PATH.

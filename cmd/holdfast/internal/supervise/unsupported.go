@@ -8,13 +8,8 @@ import (
 	"runtime"
 )
 
-type helpers struct{}
-
 // Prepare does nothing, as there are no helpers here.
-func (c *Command) Prepare() { c.helpers = &helpers{} }
-
-// Close does nothing.
-func (*Command) Close() {}
+func (*Command) Prepare() {}
 
 // Run refuses to run a command that it could not stop in time.
 func (c *Command) Run(Lease) (status int, err error) {

@@ -1,6 +1,6 @@
 //go:build unix
 
-package supervise
+package helper
 
 import (
 	"syscall"
@@ -8,20 +8,16 @@ import (
 	"time"
 )
 
-func TestProceedWaitsForTheCommandButNotForAStoppedLauncher(t *testing.T) {
-	command, err := Find([]string{"sleep", "60"})
-	if err != nil {
-		t.Fatal(err)
-	}
+func TestLaunchWaitsForTheCommandButNotForAStoppedLauncher(t *testing.T) {
 	for stopped, patience := range map[bool]time.Duration{false: time.Minute, true: time.Millisecond} {
-		l, err := startLauncher(command)
+		l, err := startLauncher()
 		if err != nil {
 			t.Fatal(err)
 		}
 		if stopped {
 			_ = syscall.Kill(l.pid, syscall.SIGSTOP)
 		}
-		l.proceed(nil, patience)
+		l.Launch(Program{Path: "/bin/sleep", Args: []string{"sleep", "60"}}, patience)
 		select {
 		case <-l.done:
 			if stopped || l.execErr != nil {

@@ -1,16 +1,12 @@
 //go:build unix
 
-package supervise
+package helper
 
 import (
-	"encoding/binary"
-	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 const (
@@ -20,11 +16,11 @@ const (
 	watchdogArg = "__watch"
 )
 
-// A watchdog is a second copy of this program, in a session of its own, that
+// A Watchdog is a copy of this program, in a session of its own, that
 // reads orders from a pipe. It kills the command's group when the pipe closes,
 // which means that holdfast has died, or when the last order falls due, which
 // means that holdfast is frozen.
-type watchdog struct {
+type Watchdog struct {
 	pid    int // 0 once it has been reaped
 	orders *os.File
 
@@ -33,22 +29,11 @@ type watchdog struct {
 
 // An order replaces the one before it.
 type order struct {
-	Group  int64
-	KillAt time.Duration // on the clock that all processes share
+	group  int64
+	killAt time.Duration // on the clock that all processes share
 }
 
-func sharedClock() time.Duration {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &now) // fails only for an unknown clock
-	return time.Duration(now.Nano())
-}
-
-func startWatchdog() (_ *watchdog, err error) {
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("start the watchdog: %w", err)
-		}
-	}()
+func startWatchdog() (*Watchdog, error) {
 	self, err := executable()
 	if err != nil {
 		return nil, err
@@ -67,26 +52,27 @@ func startWatchdog() (_ *watchdog, err error) {
 		_ = w.Close()
 		return nil, err
 	}
-	return &watchdog{pid: pid, orders: w}, nil
+	return &Watchdog{pid: pid, orders: w}, nil
 }
 
-// arm orders that group be killed at t, unless another order comes first.
-func (w *watchdog) arm(group int, t time.Time) {
+// Arm orders that group be killed at t, unless another order comes first.
+func (w *Watchdog) Arm(group int, t time.Time) {
+	var m message
+	m.putNumber(int64(group))
 	// The shared clock is read first, so that a pause between the two errs on the early side.
-	killAt := sharedClock() + time.Until(t)
-	// If the watchdog was killed, the supervisor still enforces the deadline.
-	_ = binary.Write(w.orders, binary.NativeEndian, order{int64(group), killAt})
+	m.putNumber(int64(sharedClock() + time.Until(t)))
+	m.send(w.orders) // if the watchdog was killed, the supervisor still enforces the deadline
 }
 
-// noteExit is told of every child that is reaped, as its pid may then be reused.
-func (w *watchdog) noteExit(pid int) {
+// NoteExit is told of every child that is reaped, as its pid may then be reused.
+func (w *Watchdog) NoteExit(pid int) {
 	if pid == w.pid {
 		w.pid = 0
 	}
 }
 
-// dismiss ends the watchdog without its killing anything.
-func (w *watchdog) dismiss() {
+// Dismiss ends the watchdog without its killing anything.
+func (w *Watchdog) Dismiss() {
 	w.dismissed = true
 	if w.pid != 0 {
 		_ = syscall.Kill(w.pid, syscall.SIGKILL)
@@ -94,7 +80,7 @@ func (w *watchdog) dismiss() {
 }
 
 // reap waits for a watchdog that has been dismissed.
-func (w *watchdog) reap() {
+func (w *Watchdog) reap() {
 	if w.pid != 0 {
 		_, _ = syscall.Wait4(w.pid, nil, 0, nil)
 	}
@@ -103,21 +89,21 @@ func (w *watchdog) reap() {
 
 // serveIfWatchdog does not return if this process was started as a watchdog.
 func serveIfWatchdog() {
-	if len(os.Args) != 2 || os.Args[1] != watchdogArg || !isPipe(os.Stdin) {
+	if len(os.Args) != 2 || os.Args[1] != watchdogArg || !hasType(syscall.Stdin, syscall.S_IFIFO) {
 		return
 	}
-	signal.Ignore(endSignals...) // systemd, for one, sends TERM to every process of a service
+	// systemd, for one, sends TERM to every process of a service.
+	signal.Ignore(syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT)
 
 	orders := make(chan order)
 	go func() {
 		defer close(orders)
-		var next order
-		for binary.Read(os.Stdin, binary.NativeEndian, &next) == nil {
-			orders <- next
+		for m, ok := receive(os.Stdin); ok; m, ok = receive(os.Stdin) {
+			orders <- order{m.takeNumber(), time.Duration(m.takeNumber())}
 		}
 	}()
 	if first, armed := <-orders; armed {
-		if group := awaitDue(first, orders).Group; group > 1 { // kill(-1) means every process
+		if group := awaitDue(first, orders).group; group > 1 { // kill(-1) means every process
 			_ = syscall.Kill(-int(group), syscall.SIGKILL)
 		}
 	}
@@ -135,7 +121,7 @@ func awaitDue(latest order, orders <-chan order) order {
 				return latest
 			}
 			latest = next
-		case <-time.After(max(latest.KillAt-sharedClock(), catchUp)):
+		case <-time.After(max(latest.killAt-sharedClock(), catchUp)):
 			return latest
 		}
 	}
