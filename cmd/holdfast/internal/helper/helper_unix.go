@@ -5,25 +5,30 @@ package helper
 import (
 	"os"
 	"runtime"
+	"sync"
 	"syscall"
 )
 
 // A helper never gets past init. So it skips the inits that come later, and it is on the first
-// thread, which alone has the parent-death signal. A run has its helpers start during those inits.
+// thread, which alone has the parent-death signal.
+//
+// A run starts its launcher here, to be ready by the time of the grant. The watchdog would only compete
+// with the remaining inits: nothing waits for its start, since its orders keep in a pipe.
 func init() { //nolint:gochecknoinits // see above
 	serveIfWatchdog()
 	serveIfLauncher()
 	if len(os.Args) > 1 && os.Args[1] == "run" {
-		Prepare()
+		own = newPair()
 	}
 }
 
-// own is this process's pair, and nil before Prepare.
+// own is this process's pair, if it has one.
 var own *pair
 
 // A pair is a launcher and a watchdog. They start before the lock is taken, and are reaped after its
 // release, so that neither adds to the time for which it is held.
 type pair struct {
+	complete       func() // has the watchdog start too
 	ready, closing chan struct{}
 
 	// These may be used once ready is closed.
@@ -34,21 +39,29 @@ type pair struct {
 // helperEnv spares a helper the start of threads that it has no use for.
 func helperEnv() []string { return []string{"GOMAXPROCS=1"} }
 
-// Prepare begins to start the helpers, unless that has begun. They do nothing until they get an order.
-func Prepare() {
-	if own != nil {
-		return
-	}
-	p := &pair{ready: make(chan struct{}), closing: make(chan struct{})}
-	own = p
+// newPair starts the helpers in the background. If one fails to start, Take tries again and says why.
+func newPair() *pair {
+	wanted := make(chan struct{})
+	p := &pair{complete: sync.OnceFunc(func() { close(wanted) }), ready: make(chan struct{}), closing: make(chan struct{})}
 	go func() {
 		// Linux sends the parent-death signal when the thread that forked ends.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		_ = p.start() // Take tries again, and reports a failure
+		p.launcher, _ = startLauncher()
+		<-wanted
+		p.watchdog, _ = startWatchdog()
 		close(p.ready)
 		<-p.closing
 	}()
+	return p
+}
+
+// Prepare begins to start the helpers, unless that has begun. They do nothing until they get an order.
+func Prepare() {
+	if own == nil {
+		own = newPair()
+	}
+	own.complete()
 }
 
 // Take returns the helpers for one run of a command. The caller reaps the launcher and dismisses the
@@ -108,6 +121,7 @@ func Close() {
 		return
 	}
 	own = nil
+	p.complete()
 	<-p.ready
 	if p.launcher != nil { // nobody took it
 		_ = syscall.Kill(p.launcher.pid, syscall.SIGKILL)
