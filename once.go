@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/fault"
+	"github.com/holdfast/holdfast/internal/rerun"
 	"github.com/holdfast/holdfast/internal/script"
 	"github.com/holdfast/holdfast/internal/store"
 )
@@ -32,7 +33,7 @@ func (l *Lock) Once(ctx context.Context, every time.Duration, fn func(context.Co
 		return false, err
 	}
 	return lease.runAndRecord(ctx, script.LastRun(l.keys), func(ctx context.Context, last *store.Result) (record *script.Op, ran bool, err error) {
-		if last.RanWithin(every) {
+		if last.RanWithin(every) && !rerun.IsForced(ctx) {
 			return nil, false, nil
 		}
 		return new(lease.record(last.Time, every)), true, fn(ctx)

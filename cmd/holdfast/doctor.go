@@ -33,6 +33,9 @@ It exits with 69 if locking is impossible or unsafe, and with 0 after mere warni
 					return err
 				}
 				report := doctor.Examine(cmd.Context(), e, client)
+				for i, f := range report.Findings {
+					report.Findings[i].Detail = inCommandTerms(f.Detail)
+				}
 				if asJSON {
 					err = printJSON(report)
 				} else {

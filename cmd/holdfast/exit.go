@@ -104,5 +104,5 @@ func hideURLs(s string) string { return regexp.MustCompile(`://[^\s"]*`).Replace
 
 // errorText is an error's message, safe for a terminal and without the library's prefix.
 func errorText(err error) string {
-	return escapeLines(shorten(strings.TrimSpace(strings.TrimPrefix(err.Error(), "holdfast: "))))
+	return escapeLines(shorten(strings.TrimSpace(reason(err))))
 }

@@ -24,6 +24,8 @@ type (
 		Holders    []holderJSON `json:"holders"`
 		Waiters    []partyJSON  `json:"waiters"`
 		LastRun    *runJSON     `json:"last_run,omitempty"`
+
+		GraceEndsInMS *int64 `json:"grace_ends_in_ms,omitempty"` // only from status, for a name without a holder
 	}
 	runJSON struct {
 		Began      time.Time `json:"began"`

@@ -17,10 +17,24 @@ func (h *host) withGrace(grace string) *host {
 func TestASingleTryWaitsOutAGraceAndSaysWhy(t *testing.T) {
 	h := newHost(t).withGrace("4s")
 	p := h.run(0, "run", "-n", "job", "--", "echo", "ran")
-	want := regexp.MustCompile(`^holdfast: waiting for Redis: the server has just started.* another [0-9.]+s.*restart_grace=0.*\n$`)
+	want := regexp.MustCompile(`^holdfast: waiting for Redis: the server has just started.* another [0-9.]+s.*skip this with restart_grace=0 in the URL\n$`)
 	if !want.MatchString(p.stderr.String()) || p.stdout.String() != "ran\n" {
 		t.Errorf("want one line with the reason, the time left and the way out: %v", p)
 	}
+}
+
+func TestStatusCallsNoNameFreeInAGrace(t *testing.T) {
+	h := newHost(t)
+	inGrace := h.withGrace("1h")
+	p := inGrace.run(0, "status", "job").prints(`"job" has no known holder`, "grants nothing for another ", "with restart_grace=0 in the URL")
+	if strings.Contains(p.stdout.String(), "free") {
+		t.Error(p)
+	}
+	if left := inGrace.status("job").GraceEndsInMS; left == nil || *left < 59*60_000 || *left > 60*60_000 {
+		t.Errorf("got %v", inGrace.run(0, "status", "--json", "job"))
+	}
+	h.run(0, "status", "job").printedOnly(`"job" is free` + "\n")
+	h.run(0, "status", "--json", "job").printedOnly(`{"name":"job","holders":[],"waiters":[]}` + "\n")
 }
 
 func TestATerminalCountsDownAGrace(t *testing.T) {

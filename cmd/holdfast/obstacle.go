@@ -49,6 +49,16 @@ func checkBriefly(ctx context.Context, client *holdfast.Client) error {
 	return client.Check(ctx)
 }
 
+// findGrace returns the server's refusal if it is in a grace, and otherwise nil. In a grace a name
+// without a holder is not free: nobody can take it, and a forgotten holder may still be at work.
+func findGrace(ctx context.Context, client *holdfast.Client) error {
+	err := checkBriefly(ctx, client)
+	if _, isGrace := fault.GraceEnd(err); isGrace {
+		return err
+	}
+	return nil
+}
+
 func serverObstacle(err error) obstacle {
 	text := "Redis: " + escape(whyUnavailable(err))
 	if end, isGrace := fault.GraceEnd(err); isGrace {
@@ -63,6 +73,6 @@ func serverObstacle(err error) obstacle {
 
 // whyUnavailable is an error's message, for a sentence that has already said that Redis is the trouble.
 func whyUnavailable(err error) string {
-	text := strings.TrimPrefix(err.Error(), holdfast.ErrUnavailable.Error()+": ")
-	return shorten(strings.TrimSuffix(strings.TrimPrefix(text, "holdfast: "), " ("+context.DeadlineExceeded.Error()+")"))
+	text := strings.TrimPrefix(reason(err), reason(holdfast.ErrUnavailable)+": ")
+	return shorten(strings.TrimSuffix(text, " ("+context.DeadlineExceeded.Error()+")"))
 }

@@ -46,11 +46,16 @@ func TestForgetAndForceRunAJobAgain(t *testing.T) {
 	}
 	run("")
 	h.run(3, "run", "--once", "1h", "--force", "report", "-c", "exit 3")
-	run("ran\n")
+	if got := h.status("report").LastRun; got == nil || got.Label != "forced" {
+		t.Errorf("a forced run that failed left the record %+v", got)
+	}
+	run("")
 
 	run("ran\n", "--name", "other")
 	run("ran\n", "--name", "other", "--force")
 	run("", "--name", "other")
+	run("ran\n", "--name", "third", "--force")
+	run("", "--name", "third")
 	h.wantFree("report")
 }
 

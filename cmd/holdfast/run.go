@@ -156,11 +156,7 @@ func (r *runner) checkToken() (err error) {
 }
 
 func (r *runner) options() []holdfast.Option {
-	opts := append(r.maxHold.option(holdfast.WithMaxHold), r.ttl.option(holdfast.WithTTL)...)
-	if r.force {
-		opts = append(opts, holdfast.Reentrant()) // for runForced
-	}
-	return opts
+	return append(r.maxHold.option(holdfast.WithMaxHold), r.ttl.option(holdfast.WithTTL)...)
 }
 
 func (r *runner) runWithLock(ctx context.Context, client *holdfast.Client) error {
@@ -244,7 +240,7 @@ func whyLapsing(ctx context.Context, lease *holdfast.Lease) string {
 	case errors.Is(err, holdfast.ErrLost):
 		return causeOfLoss(err)
 	default:
-		return lapsing + strings.TrimPrefix(err.Error(), "holdfast: ")
+		return lapsing + reason(err)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/fault"
 )
 
 func newStatus(srv *server) *cobra.Command {
@@ -25,10 +26,18 @@ func newStatus(srv *server) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				if asJSON {
-					return printJSON(newStatusJSON(status))
+				var grace error
+				if len(status.Holders) == 0 {
+					grace = findGrace(cmd.Context(), client)
 				}
-				return printStatus(status)
+				if !asJSON {
+					return printStatus(status, grace)
+				}
+				out := newStatusJSON(status)
+				if end, isGrace := fault.GraceEnd(grace); isGrace {
+					out.GraceEndsInMS = new(max(time.Until(end), 0).Milliseconds())
+				}
+				return printJSON(out)
 			})
 		}),
 	}
@@ -36,16 +45,19 @@ func newStatus(srv *server) *cobra.Command {
 	return cmd
 }
 
-func printStatus(status holdfast.Status) error {
-	lastRun := ""
+func printStatus(status holdfast.Status, grace error) error {
+	free, notes := "is free", ""
+	if grace != nil {
+		free, notes = "has no known holder", "A grace is under way: "+escape(whyUnavailable(grace))+".\n"
+	}
 	if run := status.LastRun; run != nil {
-		lastRun = fmt.Sprintf("The last successful run %s.\nIt counts for another %s.\n", describeRun(run), age(time.Until(run.Until)))
+		notes += fmt.Sprintf("The last successful run %s.\nIt counts for another %s.\n", describeRun(run), age(time.Until(run.Until)))
 	}
 	if len(status.Holders)+len(status.Waiters) == 0 {
-		_, err := fmt.Printf("%s is free\n%s", quote(status.Name), lastRun)
+		_, err := fmt.Printf("%s %s\n%s", quote(status.Name), free, notes)
 		return err
 	}
-	fmt.Printf("%s: %d holding, %d waiting\n%s\n", quote(status.Name), len(status.Holders), len(status.Waiters), lastRun)
+	fmt.Printf("%s: %d holding, %d waiting\n%s\n", quote(status.Name), len(status.Holders), len(status.Waiters), notes)
 	t := newTable(os.Stdout, "STATE", "KIND", "HOST", "PID", "LABEL", "SINCE", "EXPIRES", "FENCE")
 	for _, h := range status.Holders {
 		state := "holding"

@@ -8,7 +8,6 @@ import (
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/cmd/holdfast/internal/supervise"
-	"github.com/holdfast/holdfast/internal/fault"
 )
 
 func newWait(srv *server) *cobra.Command {
@@ -50,7 +49,7 @@ func awaitFree(ctx context.Context, client *holdfast.Client, name string, wait d
 			return err
 		}
 		wait.value -= time.Since(began)
-		if _, isGrace := fault.GraceEnd(checkBriefly(ctx, client)); !isGrace {
+		if findGrace(ctx, client) == nil {
 			return ctx.Err()
 		}
 		if err := client.Check(ctx); err != nil {
