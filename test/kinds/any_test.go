@@ -9,22 +9,22 @@ import (
 
 func anyTakesOneFreeName(w *world) {
 	c, rival, names := w.client(), w.client(), []string{"a", "b", "c", "d"}
-	w.take(rival.Shared("b"))
+	w.Take(rival.Shared("b"))
 	var got []string
 	var last *holdfast.Lease
 	for range 3 {
-		last = w.take(c.Any(names))
+		last = w.Take(c.Any(names))
 		got = append(got, last.Names()...)
 	}
 	if slices.Sort(got); !slices.Equal(got, []string{"a", "c", "d"}) {
 		w.Fatalf("three leases have %q", got)
 	}
-	w.busy(c.Any(names))
+	w.Busy(c.Any(names))
 
-	resumed, err := rival.Resume(w.ctx, last.Detach())
-	w.ok(err)
-	w.ok(resumed.Release(w.ctx))
-	if next := w.take(c.Any(names)); next.Names()[0] != last.Names()[0] || next.Fence() <= last.Fence() {
+	resumed, err := rival.Resume(w.Ctx, last.Detach())
+	w.OK(err)
+	w.OK(resumed.Release(w.Ctx))
+	if next := w.Take(c.Any(names)); next.Names()[0] != last.Names()[0] || next.Fence() <= last.Fence() {
 		w.Fatalf("%v with fence %d follows %v with %d", next.Names(), next.Fence(), last.Names(), last.Fence())
 	}
 }
@@ -37,23 +37,23 @@ func anyWaitsInEveryQueue(w *world) {
 			return !slices.ContainsFunc(names, func(name string) bool { return len(w.status(c, name).Waiters) != n })
 		})
 	}
-	alone, pair := w.take(c.Mutex("a")), w.take(c.Multi(names[1:]))
+	alone, pair := w.Take(c.Mutex("a")), w.Take(c.Multi(names[1:]))
 	first := w.queue(c, w.client().Any(names), "a", 1)
 	waiters(1)
 	second := w.queue(c, w.client().Any(names), "a", 2)
 	waiters(2)
 
-	w.ok(alone.Release(w.ctx))
+	w.OK(alone.Release(w.Ctx))
 	if got := w.await(first).Names(); !slices.Equal(got, []string{"a"}) {
 		w.Fatalf("the first waiter has %q", got)
 	}
 	waiters(1)
 
 	// Two names come free at once, and the waiter keeps one.
-	w.ok(pair.Release(w.ctx))
+	w.OK(pair.Release(w.Ctx))
 	kept := w.await(second).Names()
-	spare, err := c.Any(names).Acquire(w.ctx)
-	w.ok(err)
+	spare, err := c.Any(names).Acquire(w.Ctx)
+	w.OK(err)
 	if len(kept) != 1 || kept[0] == spare.Names()[0] {
 		w.Fatalf("the second waiter has %q, and a third %q", kept, spare.Names())
 	}

@@ -1,8 +1,6 @@
 package kinds_test
 
 import (
-	"context"
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -32,9 +30,7 @@ func TestCoordinationWhileTheServerEvicts(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
-			defer cancel()
-			test(&world{T: t, ctx: ctx, deployment: d, prefix: fmt.Sprintf("%s%d:", evictingPrefix, worlds.Add(1))})
+			test(newWorld(t, d, evictingPrefix))
 		})
 	}
 }
@@ -42,8 +38,8 @@ func TestCoordinationWhileTheServerEvicts(t *testing.T) {
 func evictedKeysChangeNothing(w *world) {
 	c, other := w.client(), w.client()
 	w.memo(c.Mutex("page"), "first")
-	w.ok(c.Latch("ready", 2, time.Hour).Arrive(w.ctx, "ann"))
-	writer := w.take(c.Mutex("book"))
+	w.OK(c.Latch("ready", 2, time.Hour).Arrive(w.Ctx, "ann"))
+	writer := w.Take(c.Mutex("book"))
 	evicted := func(part string) {
 		w.Helper()
 		redistest.Eventually(w, patience, part+" is evicted", func() bool {
@@ -56,19 +52,19 @@ func evictedKeysChangeNothing(w *world) {
 		w.Fatalf("the value became %q, or its run was forgotten", got)
 	}
 	evicted("page")
-	w.ok(c.Forget(w.ctx, "page"))
+	w.OK(c.Forget(w.Ctx, "page"))
 	if got := w.memo(other.Mutex("page"), "second"); got != "second" {
 		w.Fatalf("the forgotten value %q came back", got)
 	}
 
 	evicted("book")
-	w.busy(other.Any([]string{"book"}))
+	w.Busy(other.Any([]string{"book"}))
 	evicted("book")
-	_, err := writer.Downgrade(w.ctx)
-	w.ok(err)
-	w.busy(other.Mutex("book"))
+	_, err := writer.Downgrade(w.Ctx)
+	w.OK(err)
+	w.Busy(other.Mutex("book"))
 
 	latch := other.Latch("ready", 2, time.Hour)
-	w.ok(latch.Arrive(w.ctx, "bob"))
-	w.ok(latch.Wait(w.ctx))
+	w.OK(latch.Arrive(w.Ctx, "bob"))
+	w.OK(latch.Wait(w.Ctx))
 }

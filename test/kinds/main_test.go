@@ -15,6 +15,7 @@ import (
 
 	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/internal/redistest"
+	"github.com/holdfast/holdfast/test/internal/locktest"
 )
 
 func TestMain(m *testing.M) {
@@ -81,9 +82,7 @@ func TestBehaviour(t *testing.T) {
 					if name != "embedded" { // Its Lua is slow, and runs on this process's cores.
 						t.Parallel()
 					}
-					ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
-					defer cancel()
-					b.test(&world{T: t, ctx: ctx, deployment: d, prefix: fmt.Sprintf("t%d:", worlds.Add(1))})
+					b.test(newWorld(t, d, "t"))
 				})
 			}
 		})
@@ -94,10 +93,13 @@ var worlds atomic.Int64
 
 // A world is one test's corner of a deployment.
 type world struct {
-	*testing.T
+	locktest.Test
 	deployment
-	ctx    context.Context //nolint:containedctx // It bounds the whole test.
 	prefix string
+}
+
+func newWorld(t *testing.T, d deployment, prefix string) *world {
+	return &world{locktest.New(t, 3*patience), d, fmt.Sprintf("%s%d:", prefix, worlds.Add(1))}
 }
 
 // client stands for another process. It has no grace, since these servers are new and never restart.
@@ -105,42 +107,15 @@ func (w *world) client(opts ...holdfast.Option) *holdfast.Client {
 	w.Helper()
 	rdb := w.connect()
 	c := holdfast.New(rdb, append(opts, holdfast.WithPrefix(w.prefix), holdfast.WithRestartGrace(0))...)
-	w.Cleanup(func() { w.ok(errors.Join(c.Close(), rdb.Close())) })
-	w.ok(c.Check(w.ctx))
+	w.Cleanup(func() { w.OK(errors.Join(c.Close(), rdb.Close())) })
+	w.OK(c.Check(w.Ctx))
 	return c
-}
-
-func (w *world) ok(err error) {
-	w.Helper()
-	if err != nil {
-		w.Fatal(err)
-	}
-}
-
-func (w *world) is(err, want error) {
-	w.Helper()
-	if !errors.Is(err, want) {
-		w.Fatalf("got %v, want %v", err, want)
-	}
-}
-
-func (w *world) take(lock *holdfast.Lock) *holdfast.Lease {
-	w.Helper()
-	lease, err := lock.TryAcquire(w.ctx)
-	w.ok(err)
-	return lease
-}
-
-func (w *world) busy(lock *holdfast.Lock) {
-	w.Helper()
-	_, err := lock.TryAcquire(w.ctx)
-	w.is(err, holdfast.ErrBusy)
 }
 
 func (w *world) status(c *holdfast.Client, name string) holdfast.Status {
 	w.Helper()
-	status, err := c.Inspect(w.ctx, name)
-	w.ok(err)
+	status, err := c.Inspect(w.Ctx, name)
+	w.OK(err)
 	return status
 }
 
@@ -149,7 +124,7 @@ func (w *world) queue(c *holdfast.Client, lock *holdfast.Lock, name string, wait
 	w.Helper()
 	granted := make(chan *holdfast.Lease, 1)
 	go func() {
-		lease, _ := lock.Acquire(w.ctx)
+		lease, _ := lock.Acquire(w.Ctx)
 		granted <- lease
 	}()
 	redistest.Eventually(w, patience, "the waiter is queued", func() bool { return len(w.status(c, name).Waiters) == waiters })
@@ -169,7 +144,7 @@ func (w *world) lost(lease *holdfast.Lease) {
 	w.Helper()
 	select {
 	case <-lease.Context().Done():
-		w.is(context.Cause(lease.Context()), holdfast.ErrLost)
+		w.Is(context.Cause(lease.Context()), holdfast.ErrLost)
 	case <-time.After(patience):
 		w.Fatal("the holder was not told")
 	}

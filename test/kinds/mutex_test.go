@@ -52,14 +52,14 @@ func mutexExcludes(w *world) {
 	var jobs []func() error
 	for range 2 {
 		lock := w.client().Mutex("stock")
-		jobs = append(jobs, slices.Repeat([]func() error{func() error { return lock.Do(w.ctx, in.visit) }}, 64)...)
+		jobs = append(jobs, slices.Repeat([]func() error{func() error { return lock.Do(w.Ctx, in.visit) }}, 64)...)
 	}
 	w.race(3, jobs...)
 }
 
 func waitersAreServedInOrder(w *world) {
 	c := w.client()
-	lease := w.take(c.Mutex("door"))
+	lease := w.Take(c.Mutex("door"))
 	var waiters []<-chan *holdfast.Lease
 	for i := range 6 {
 		waiters = append(waiters, w.queue(c, w.client().Mutex("door", holdfast.WithLabel(strconv.Itoa(i))), "door", i+1))
@@ -68,18 +68,18 @@ func waitersAreServedInOrder(w *world) {
 		if next := w.status(c, "door").Waiters[0].Label; next != strconv.Itoa(i) {
 			w.Fatalf("waiter %s is next, want %d", next, i)
 		}
-		w.ok(lease.Release(w.ctx))
+		w.OK(lease.Release(w.Ctx))
 		lease = w.await(granted)
 	}
 }
 
 func tryNeverOvertakes(w *world) {
 	c, spinner := w.client(), w.client()
-	w.take(c.Mutex("door", holdfast.WithTTL(2*shortTTL), holdfast.WithoutRenewal())) // It lapses unannounced.
+	w.Take(c.Mutex("door", holdfast.WithTTL(2*shortTTL), holdfast.WithoutRenewal())) // It lapses unannounced.
 	granted := w.queue(c, w.client().Mutex("door"), "door", 1)
 	for len(granted) == 0 {
-		w.busy(spinner.Mutex("door"))
-		w.busy(spinner.Multi([]string{"door", "other"}))
+		w.Busy(spinner.Mutex("door"))
+		w.Busy(spinner.Multi([]string{"door", "other"}))
 	}
 	w.await(granted)
 }
@@ -87,29 +87,29 @@ func tryNeverOvertakes(w *world) {
 func multiIsAllOrNone(w *world) {
 	a, b := w.client(), w.client()
 	names := []string{"x", "y", "z", "x"}
-	blocker := w.take(a.Mutex("y"))
-	_, err := b.Multi(names).TryAcquire(w.ctx)
+	blocker := w.Take(a.Mutex("y"))
+	_, err := b.Multi(names).TryAcquire(w.Ctx)
 	if busy, ok := errors.AsType[*holdfast.BusyError](err); !ok || busy.Name != "y" {
 		w.Fatalf("got %v, want y to be busy", err)
 	}
-	_, err = b.Multi(names, holdfast.WithWait(2*time.Second)).Acquire(w.ctx)
-	w.is(err, holdfast.ErrBusy)
+	_, err = b.Multi(names, holdfast.WithWait(2*time.Second)).Acquire(w.Ctx)
+	w.Is(err, holdfast.ErrBusy)
 	var highest int64
 	for _, name := range []string{"x", "z"} {
-		lease, err := a.Mutex(name, holdfast.WithWait(5*time.Second)).Acquire(w.ctx) // well within a TTL
-		w.ok(err)
+		lease, err := a.Mutex(name, holdfast.WithWait(5*time.Second)).Acquire(w.Ctx) // well within a TTL
+		w.OK(err)
 		highest = max(highest, lease.Fence())
-		w.ok(lease.Release(w.ctx))
+		w.OK(lease.Release(w.Ctx))
 	}
 
-	w.ok(blocker.Release(w.ctx))
-	all, err := b.Multi(names).Acquire(w.ctx)
-	w.ok(err)
+	w.OK(blocker.Release(w.Ctx))
+	all, err := b.Multi(names).Acquire(w.Ctx)
+	w.OK(err)
 	for _, name := range names {
-		w.busy(a.Mutex(name))
+		w.Busy(a.Mutex(name))
 	}
-	w.ok(all.Release(w.ctx))
-	if after := w.take(a.Mutex("y")).Fence(); all.Fence() <= highest || after <= all.Fence() {
+	w.OK(all.Release(w.Ctx))
+	if after := w.Take(a.Mutex("y")).Fence(); all.Fence() <= highest || after <= all.Fence() {
 		w.Fatalf("fences %d, %d and %d do not rise", highest, all.Fence(), after)
 	}
 }
@@ -120,7 +120,7 @@ func multiNeverDeadlocks(w *world) {
 	for _, names := range [][]string{{"a", "b"}, {"b", "a"}, {"c", "b", "a"}, {"d", "c"}, {"a", "d"}, {"b"}} {
 		lock := w.client().Multi(names)
 		jobs = append(jobs, func() error {
-			return lock.Do(w.ctx, func(ctx context.Context) (err error) {
+			return lock.Do(w.Ctx, func(ctx context.Context) (err error) {
 				for _, name := range names {
 					err = errors.Join(err, rooms[name].visit(ctx))
 				}
@@ -133,23 +133,23 @@ func multiNeverDeadlocks(w *world) {
 
 func multiKeepsWhatItHasWhileItWaits(w *world) {
 	c := w.client()
-	blockers := map[string]*holdfast.Lease{"a": w.take(c.Mutex("a")), "b": w.take(c.Mutex("b"))}
+	blockers := map[string]*holdfast.Lease{"a": w.Take(c.Mutex("a")), "b": w.Take(c.Mutex("b"))}
 	granted := make(chan *holdfast.Lease, 1)
 	lock := w.client(holdfast.WithTTL(shortTTL)).Multi([]string{"a", "b"})
 	go func() {
-		lease, _ := lock.Acquire(w.ctx)
+		lease, _ := lock.Acquire(w.Ctx)
 		granted <- lease
 	}()
 	first, second := "a", "b"
 	for len(w.status(c, first).Waiters) == 0 {
 		first, second = second, first
 	}
-	w.ok(blockers[first].Release(w.ctx))
+	w.OK(blockers[first].Release(w.Ctx))
 	for end := time.Now().Add(2 * shortTTL); time.Now().Before(end); time.Sleep(20 * time.Millisecond) {
-		w.busy(c.Mutex(first))
+		w.Busy(c.Mutex(first))
 	}
-	w.ok(blockers[second].Release(w.ctx))
-	w.ok(w.await(granted).Release(w.ctx))
+	w.OK(blockers[second].Release(w.Ctx))
+	w.OK(w.await(granted).Release(w.Ctx))
 }
 
 func nestingWorksOrIsRefused(w *world) {
@@ -157,13 +157,13 @@ func nestingWorksOrIsRefused(w *world) {
 	refused := func(ctx context.Context, lock *holdfast.Lock) {
 		w.Helper()
 		_, err := lock.Acquire(ctx)
-		w.is(err, holdfast.ErrDeadlock)
+		w.Is(err, holdfast.ErrDeadlock)
 	}
-	outer := w.take(c.Multi([]string{"a", "b"}))
+	outer := w.Take(c.Multi([]string{"a", "b"}))
 	refused(outer.Context(), c.Mutex("a"))
 	refused(outer.Context(), c.Shared("a"))
 	refused(outer.Context(), c.Multi([]string{"b", "c"}, holdfast.Reentrant()))
-	w.ok(c.Mutex("c").Do(outer.Context(), func(ctx context.Context) error {
+	w.OK(c.Mutex("c").Do(outer.Context(), func(ctx context.Context) error {
 		refused(ctx, c.Mutex("b"))
 		return c.Mutex("a", holdfast.Reentrant()).Do(ctx, func(ctx context.Context) error {
 			if inner, _ := holdfast.FromContext(ctx); inner == outer || inner.Fence() != outer.Fence() {
@@ -173,20 +173,20 @@ func nestingWorksOrIsRefused(w *world) {
 		})
 	}))
 	inner, err := c.Mutex("a", holdfast.Reentrant()).Acquire(outer.Context())
-	w.ok(err)
-	w.ok(outer.Release(w.ctx))
-	w.busy(rival.Mutex("a"))
-	w.ok(inner.Release(w.ctx))
-	w.take(rival.Mutex("a"))
+	w.OK(err)
+	w.OK(outer.Release(w.Ctx))
+	w.Busy(rival.Mutex("a"))
+	w.OK(inner.Release(w.Ctx))
+	w.Take(rival.Mutex("a"))
 
-	reader := w.take(c.Shared("book"))
+	reader := w.Take(c.Shared("book"))
 	refused(reader.Context(), c.Mutex("book", holdfast.Reentrant()))
 	w.queue(c, rival.Mutex("book"), "book", 1)
-	w.ok(c.Shared("book").Do(reader.Context(), func(context.Context) error { return nil }))
+	w.OK(c.Shared("book").Do(reader.Context(), func(context.Context) error { return nil }))
 
-	permit := w.take(c.Semaphore("pool", 2))
-	w.ok(c.Semaphore("pool", 2).Do(permit.Context(), func(ctx context.Context) error {
-		w.busy(rival.Semaphore("pool", 2))
+	permit := w.Take(c.Semaphore("pool", 2))
+	w.OK(c.Semaphore("pool", 2).Do(permit.Context(), func(ctx context.Context) error {
+		w.Busy(rival.Semaphore("pool", 2))
 		refused(ctx, c.Semaphore("pool", 2))
 		return nil
 	}))

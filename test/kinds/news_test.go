@@ -11,7 +11,7 @@ import (
 
 // watch returns a function that waits until a watcher has been told of a state, as outline writes it.
 func (w *world) watch(c *holdfast.Client, name string) (expect func(state string)) {
-	ctx, cancel := context.WithTimeout(w.ctx, 2*patience)
+	ctx, cancel := context.WithTimeout(w.Ctx, 2*patience)
 	next, stop := iter.Pull2(c.Watch(ctx, name))
 	w.Cleanup(func() { cancel(); stop() })
 	last := "nothing"
@@ -40,21 +40,21 @@ func watchSeesEveryKindOfChange(w *world) {
 	expect := w.watch(w.client(), "a")
 	expect("[], 0 waiting, ran false")
 
-	first := w.take(c.Mutex("a", holdfast.WithLabel("-1")))
+	first := w.Take(c.Mutex("a", holdfast.WithLabel("-1")))
 	expect("[mutex-1], 0 waiting, ran false")
 	granted := w.queue(c, c.Shared("a", holdfast.WithTTL(shortTTL)), "a", 1)
 	expect("[mutex-1], 1 waiting, ran false")
-	w.ok(first.Release(w.ctx))
+	w.OK(first.Release(w.Ctx))
 	reader := w.await(granted)
 	expect("[shared], 0 waiting, ran false")
 	reader.Detach() // It lapses.
 	expect("[], 0 waiting, ran false")
 
-	w.ok(w.rdb.Set(w.ctx, w.prefix+"a", "theirs", 0).Err())
+	w.OK(w.rdb.Set(w.Ctx, w.prefix+"a", "theirs", 0).Err())
 	expect("[foreign], 0 waiting, ran false")
-	w.ok(w.rdb.Del(w.ctx, w.prefix+"a").Err())
-	_, err := c.Mutex("a").Once(w.ctx, time.Hour, func(context.Context) error { return nil })
-	w.ok(err)
+	w.OK(w.rdb.Del(w.Ctx, w.prefix+"a").Err())
+	_, err := c.Mutex("a").Once(w.Ctx, time.Hour, func(context.Context) error { return nil })
+	w.OK(err)
 	expect("[], 0 waiting, ran true")
 }
 
@@ -62,9 +62,9 @@ func wantedTellsOfAWaiter(w *world) {
 	c, rival := w.client(), w.client()
 	leases := map[string]*holdfast.Lease{}
 	for name, lock := range everyKind(c) {
-		leases[name] = w.take(lock)
+		leases[name] = w.Take(lock)
 		leases[name].Wanted()
-		w.busy(rival.Mutex(name)) // A try is no wait.
+		w.Busy(rival.Mutex(name)) // A try is no wait.
 	}
 	var waiters []<-chan *holdfast.Lease
 	for name, lease := range leases {
@@ -78,7 +78,7 @@ func wantedTellsOfAWaiter(w *world) {
 	for name, lease := range leases {
 		select {
 		case <-lease.Wanted():
-			w.ok(lease.Release(w.ctx))
+			w.OK(lease.Release(w.Ctx))
 		case <-time.After(patience):
 			w.Fatalf("the holder of the %s was not told of its waiter", name)
 		}

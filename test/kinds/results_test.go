@@ -14,8 +14,8 @@ import (
 
 func (w *world) memo(lock *holdfast.Lock, computed string) string {
 	w.Helper()
-	value, err := lock.Memo(w.ctx, time.Hour, func(context.Context) ([]byte, error) { return []byte(computed), nil })
-	w.ok(err)
+	value, err := lock.Memo(w.Ctx, time.Hour, func(context.Context) ([]byte, error) { return []byte(computed), nil })
+	w.OK(err)
 	return string(value)
 }
 
@@ -24,7 +24,7 @@ func memoComputesOnce(w *world) {
 	var calls, failures atomic.Int32
 	get := func(c *holdfast.Client) func() error {
 		return func() error {
-			value, err := c.Mutex("page").Memo(w.ctx, time.Hour, func(context.Context) ([]byte, error) {
+			value, err := c.Mutex("page").Memo(w.Ctx, time.Hour, func(context.Context) ([]byte, error) {
 				time.Sleep(30 * time.Millisecond)
 				if calls.Add(1) == 1 {
 					return []byte("half"), failure
@@ -54,13 +54,13 @@ func memoComputesOnce(w *world) {
 func runsAreListedAndForgotten(w *world) {
 	c := w.client(holdfast.WithLabel("pod a"))
 	once := func() bool {
-		ran, err := c.Mutex("job:once").Once(w.ctx, time.Hour, func(context.Context) error { return nil })
-		w.ok(err)
+		ran, err := c.Mutex("job:once").Once(w.Ctx, time.Hour, func(context.Context) error { return nil })
+		w.OK(err)
 		return ran
 	}
 	list := func(pattern string) (names []string) {
-		for status, err := range c.ListAll(w.ctx, pattern) {
-			w.ok(err)
+		for status, err := range c.ListAll(w.Ctx, pattern) {
+			w.OK(err)
 			names = append(names, status.Name)
 		}
 		slices.Sort(names)
@@ -68,7 +68,7 @@ func runsAreListedAndForgotten(w *world) {
 	}
 	once()
 	w.memo(c.Mutex("job:memo"), "first")
-	w.take(c.Mutex("job:held"))
+	w.Take(c.Mutex("job:held"))
 
 	host, _ := os.Hostname()
 	for _, name := range []string{"job:once", "job:memo"} {
@@ -85,7 +85,7 @@ func runsAreListedAndForgotten(w *world) {
 	}
 
 	for _, name := range []string{"job:once", "job:memo", "job:never"} {
-		w.ok(c.Forget(w.ctx, name))
+		w.OK(c.Forget(w.Ctx, name))
 		if run := w.status(c, name).LastRun; run != nil {
 			w.Fatalf("%s still has the run %+v", name, run)
 		}
@@ -98,16 +98,16 @@ func runsAreListedAndForgotten(w *world) {
 func latchCountsParties(w *world) {
 	here, there := w.client().Latch("ready", 3, time.Hour), w.client().Latch("ready", 3, time.Hour)
 	opened := make(chan error, 1)
-	go func() { opened <- there.Wait(w.ctx) }()
+	go func() { opened <- there.Wait(w.Ctx) }()
 	for _, who := range []string{"ann", "bob", "ann"} {
-		w.ok(here.Arrive(w.ctx, who))
+		w.OK(here.Arrive(w.Ctx, who))
 	}
-	brief, cancel := context.WithTimeout(w.ctx, 100*time.Millisecond)
+	brief, cancel := context.WithTimeout(w.Ctx, 100*time.Millisecond)
 	defer cancel()
-	if w.is(here.Wait(brief), context.DeadlineExceeded); len(opened) > 0 {
+	if w.Is(here.Wait(brief), context.DeadlineExceeded); len(opened) > 0 {
 		w.Fatalf("with two parties of three, the wait ended with %v", <-opened)
 	}
-	w.ok(here.Arrive(w.ctx, "cy"))
-	w.ok(<-opened)
-	w.ok(here.Wait(w.ctx))
+	w.OK(here.Arrive(w.Ctx, "cy"))
+	w.OK(<-opened)
+	w.OK(here.Wait(w.Ctx))
 }

@@ -23,7 +23,7 @@ func spreadSharesEvenly(w *world) {
 	}
 	join := func(member int) (leave func()) {
 		c, left := w.client(), make(chan error, 1)
-		ctx, cancel := context.WithCancel(w.ctx)
+		ctx, cancel := context.WithCancel(w.Ctx)
 		go func() {
 			left <- c.Spread(ctx, "group", names, func(ctx context.Context, name string) error {
 				note(member, name, 1)
@@ -32,7 +32,7 @@ func spreadSharesEvenly(w *world) {
 				return ctx.Err()
 			})
 		}()
-		leave = sync.OnceFunc(func() { cancel(); w.is(<-left, context.Canceled) })
+		leave = sync.OnceFunc(func() { cancel(); w.Is(<-left, context.Canceled) })
 		w.Cleanup(leave)
 		return leave
 	}

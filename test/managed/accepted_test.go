@@ -20,44 +20,44 @@ func (w *world) works(a, b *holdfast.Client, prefix string) {
 	for name, lock := range map[string]*holdfast.Lock{
 		"mutex": a.Mutex("mutex"), "y": a.Multi([]string{"x", "y", "z"}), "book": a.Shared("book"), "pool": a.Semaphore("pool", 2),
 	} {
-		lease := w.take(lock)
-		w.busy(b.Mutex(name))
-		w.ok(lease.Extend(w.ctx, time.Minute))
+		lease := w.Take(lock)
+		w.Busy(b.Mutex(name))
+		w.OK(lease.Extend(w.Ctx, time.Minute))
 		waiter := w.ask(b.Mutex(name))
 		redistest.Eventually(w, patience, "the waiter to be queued", func() bool {
-			status, err := a.Inspect(w.ctx, name)
-			w.ok(err)
+			status, err := a.Inspect(w.Ctx, name)
+			w.OK(err)
 			return len(status.Waiters) == 1
 		})
-		w.ok(b.Release(w.ctx, lease.Detach()))
+		w.OK(b.Release(w.Ctx, lease.Detach()))
 		next := w.await(waiter).lease
 		if next.Fence() <= lease.Fence() {
 			w.Fatalf("%s: the fence went from %d to %d", name, lease.Fence(), next.Fence())
 		}
-		w.ok(next.Release(w.ctx))
+		w.OK(next.Release(w.Ctx))
 	}
 
 	if first, second := w.once(a.Mutex("job")), w.once(b.Mutex("job")); !first || second {
 		w.Fatalf("a job ran: %t, and ran again: %t", first, second)
 	}
 
-	lease := w.take(a.Mutex("{sku}"))
+	lease := w.Take(a.Mutex("{sku}"))
 	var stock *redis.StringCmd
-	w.ok(lease.Commit(w.ctx, func(pipe redis.Pipeliner) error {
-		pipe.Set(w.ctx, prefix+"{sku}:stock", "7", 0)
-		stock = pipe.Get(w.ctx, prefix+"{sku}:stock")
+	w.OK(lease.Commit(w.Ctx, func(pipe redis.Pipeliner) error {
+		pipe.Set(w.Ctx, prefix+"{sku}:stock", "7", 0)
+		stock = pipe.Get(w.Ctx, prefix+"{sku}:stock")
 		return nil
 	}))
 	var held []string
-	for status, err := range b.List(w.ctx, "") {
-		w.ok(err)
+	for status, err := range b.List(w.Ctx, "") {
+		w.OK(err)
 		held = append(held, status.Name)
 	}
 	if stock.Val() != "7" || len(held) != 1 || held[0] != "{sku}" {
 		w.Fatalf("the commit gave %v, and %q are held", stock, held)
 	}
-	w.ok(b.Revoke(w.ctx, "{sku}", holdfast.RevokeOptions{Now: true}))
-	w.is(lease.Release(w.ctx), holdfast.ErrLost)
+	w.OK(b.Revoke(w.Ctx, "{sku}", holdfast.RevokeOptions{Now: true}))
+	w.Is(lease.Release(w.Ctx), holdfast.ErrLost)
 }
 
 // worksInBulk sends the largest requests that a client makes: the most names in one lock, and
@@ -67,9 +67,9 @@ func (w *world) worksInBulk(c *holdfast.Client) {
 	for i := range 1000 {
 		tagged = append(tagged, "{bulk}"+strconv.Itoa(i))
 	}
-	all := w.take(c.Multi(tagged))
-	w.ok(all.Extend(w.ctx, time.Minute))
-	w.ok(all.Release(w.ctx))
+	all := w.Take(c.Multi(tagged))
+	w.OK(all.Extend(w.Ctx, time.Minute))
+	w.OK(all.Release(w.Ctx))
 
 	var callers sync.WaitGroup
 	for i, name := range tagged[:200] {
@@ -77,7 +77,7 @@ func (w *world) worksInBulk(c *holdfast.Client) {
 			name = strings.Trim(name, "{")
 		}
 		callers.Go(func() {
-			if err := c.Mutex(name).Do(w.ctx, func(context.Context) error { return nil }); err != nil {
+			if err := c.Mutex(name).Do(w.Ctx, func(context.Context) error { return nil }); err != nil {
 				w.Error(err)
 			}
 		})
@@ -116,9 +116,9 @@ func TestKvrocksWorks(t *testing.T) {
 
 	// On Kvrocks, SET NX replaces a key of another type.
 	rdb := server.Client()
-	w.ok(rdb.HSet(w.ctx, "user:1", "name", "Ada").Err())
-	if _, err := c.Mutex("user:1").TryAcquire(w.ctx); err == nil || rdb.HGet(w.ctx, "user:1", "name").Val() != "Ada" {
-		t.Fatalf("locking the name of a hash gave %v, and left a %s", err, rdb.Type(w.ctx, "user:1").Val())
+	w.OK(rdb.HSet(w.Ctx, "user:1", "name", "Ada").Err())
+	if _, err := c.Mutex("user:1").TryAcquire(w.Ctx); err == nil || rdb.HGet(w.Ctx, "user:1", "name").Val() != "Ada" {
+		t.Fatalf("locking the name of a hash gave %v, and left a %s", err, rdb.Type(w.Ctx, "user:1").Val())
 	}
 }
 
@@ -126,11 +126,11 @@ func TestPlainMiniredisGrantsAtOnce(t *testing.T) {
 	t.Parallel()
 	w, url := newWorld(t), "redis://"+miniredis.RunT(t).Addr()
 	c := w.open(url)
-	ctx, cancel := context.WithTimeout(w.ctx, 8*time.Second) // too short for a grace
+	ctx, cancel := context.WithTimeout(w.Ctx, 8*time.Second) // too short for a grace
 	defer cancel()
 	lease, err := c.Mutex("first").TryAcquire(ctx)
-	w.ok(err)
-	w.ok(lease.Release(w.ctx))
+	w.OK(err)
+	w.OK(lease.Release(w.Ctx))
 	w.works(c, w.open(url), "")
 }
 

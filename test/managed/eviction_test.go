@@ -22,7 +22,7 @@ func TestVolatilePoliciesEndNoLease(t *testing.T) {
 		},
 		"volatile-lrm": func(w *world) {
 			server := redistest.Start(w, redistest.Evicting("volatile-lru")...)
-			if err := server.Client().ConfigSet(w.ctx, "maxmemory-policy", "volatile-lrm").Err(); err != nil {
+			if err := server.Client().ConfigSet(w.Ctx, "maxmemory-policy", "volatile-lrm").Err(); err != nil {
 				w.Skipf("this policy came with Redis 8.6: %v", err)
 			}
 			w.survivesEviction(server, server.URL())
@@ -47,12 +47,12 @@ func TestVolatilePoliciesEndNoLease(t *testing.T) {
 
 func (w *world) survivesEviction(server *redistest.Server, url string) {
 	a, b, rival := w.open(url), w.open(url), w.open(url)
-	mutex, multi := w.take(a.Mutex("{mutex}")), w.take(a.Multi([]string{"left", "right"}))
-	readers := []*holdfast.Lease{w.take(a.Shared("book")), w.take(b.Shared("book"))}
-	permits := []*holdfast.Lease{w.take(a.Semaphore("pool", 3)), w.take(b.Semaphore("pool", 3, holdfast.WithPermits(2)))}
-	detached := w.take(a.Mutex("token", holdfast.WithTTL(10*time.Minute)))
+	mutex, multi := w.Take(a.Mutex("{mutex}")), w.Take(a.Multi([]string{"left", "right"}))
+	readers := []*holdfast.Lease{w.Take(a.Shared("book")), w.Take(b.Shared("book"))}
+	permits := []*holdfast.Lease{w.Take(a.Semaphore("pool", 3)), w.Take(b.Semaphore("pool", 3, holdfast.WithPermits(2)))}
+	detached := w.Take(a.Mutex("token", holdfast.WithTTL(10*time.Minute)))
 	token := detached.Detach()
-	dead := w.take(a.Mutex("dead"))
+	dead := w.Take(a.Mutex("dead"))
 	dead.Detach()
 	if !w.once(a.Mutex("job")) {
 		w.Fatal("a job that had never run was skipped")
@@ -65,10 +65,10 @@ func (w *world) survivesEviction(server *redistest.Server, url string) {
 	// A lease that outlasts a TTL of this has been renewed without its key.
 	for end := time.Now().Add(defaultTTL + time.Second); time.Now().Before(end); time.Sleep(200 * time.Millisecond) {
 		for _, name := range []string{"{mutex}", "left", "right", "book", "pool", "token"} {
-			w.busy(rival.Mutex(name))
+			w.Busy(rival.Mutex(name))
 		}
-		w.busy(rival.Shared("left"))
-		w.busy(rival.Semaphore("pool", 3))
+		w.Busy(rival.Shared("left"))
+		w.Busy(rival.Semaphore("pool", 3))
 		if w.once(rival.Mutex("job")) {
 			w.Fatal("the job ran twice in its period")
 		}
@@ -81,49 +81,49 @@ func (w *world) survivesEviction(server *redistest.Server, url string) {
 	}
 
 	// One holder's release leaves the others protected.
-	w.ok(readers[0].Release(w.ctx))
-	w.ok(permits[0].Release(w.ctx))
+	w.OK(readers[0].Release(w.Ctx))
+	w.OK(permits[0].Release(w.Ctx))
 	server.AwaitGone("book")
-	w.busy(rival.Mutex("book"))
+	w.Busy(rival.Mutex("book"))
 	server.AwaitGone("pool")
-	w.busy(rival.Semaphore("pool", 3, holdfast.WithPermits(2)))
+	w.Busy(rival.Semaphore("pool", 3, holdfast.WithPermits(2)))
 
 	// So is a holder that got its lock from the queue.
-	w.ok(mutex.Release(w.ctx))
+	w.OK(mutex.Release(w.Ctx))
 	next := w.await(waiter).lease
 	server.AwaitGone("{mutex}")
-	w.busy(rival.Mutex("{mutex}"))
+	w.Busy(rival.Mutex("{mutex}"))
 
 	server.AwaitGone("token")
-	resumed, err := b.Resume(w.ctx, token)
-	w.ok(err)
+	resumed, err := b.Resume(w.Ctx, token)
+	w.OK(err)
 	if resumed.Fence() != detached.Fence() || next.Fence() <= mutex.Fence() {
 		w.Fatalf("fence %d was resumed as %d, and %d was followed by %d", detached.Fence(), resumed.Fence(), mutex.Fence(), next.Fence())
 	}
 
 	server.AwaitGone("{mutex}")
 	stopFlood()
-	w.ok(next.Commit(w.ctx, func(pipe redis.Pipeliner) error { return pipe.Incr(w.ctx, "{mutex}:count").Err() }))
+	w.OK(next.Commit(w.Ctx, func(pipe redis.Pipeliner) error { return pipe.Incr(w.Ctx, "{mutex}:count").Err() }))
 	if count := server.Do("get", "{mutex}:count"); count != "1" {
 		w.Fatalf("one commit counted to %v", count)
 	}
 
 	for _, lease := range []*holdfast.Lease{next, multi, readers[1], permits[1], resumed} {
-		w.ok(lease.Release(w.ctx))
-		if after := w.take(rival.Multi(lease.Names())); after.Fence() <= lease.Fence() {
+		w.OK(lease.Release(w.Ctx))
+		if after := w.Take(rival.Multi(lease.Names())); after.Fence() <= lease.Fence() {
 			w.Fatalf("%v: the fence went from %d to %d", lease.Names(), lease.Fence(), after.Fence())
 		}
 	}
-	_, err = b.Resume(w.ctx, token)
-	w.is(err, holdfast.ErrLost)
+	_, err = b.Resume(w.Ctx, token)
+	w.Is(err, holdfast.ErrLost)
 }
 
 // awaitEviction waits until the locks and the records of Once have been seen to be gone from a server
 // that is being flooded. A pinned ledger has no TTL, and stays.
 func (w *world) awaitEviction(server *redistest.Server, locks ...string) {
 	w.Helper()
-	others, err := server.Client().Keys(w.ctx, "*:holdfast:once:*").Result()
-	w.ok(err)
+	others, err := server.Client().Keys(w.Ctx, "*:holdfast:once:*").Result()
+	w.OK(err)
 	for _, key := range slices.Concat(locks, others) {
 		server.AwaitGone(key)
 	}
@@ -140,7 +140,7 @@ func TestAllkeysPoliciesStillExclude(t *testing.T) {
 			tests[policy+"/"+holder] = func(w *world) {
 				server := redistest.Start(w, redistest.Evicting(policy)...)
 				link := redistest.NewProxy(w, server.Addr())
-				lease := w.take(w.open(link.URL()).Mutex("stock"))
+				lease := w.Take(w.open(link.URL()).Mutex("stock"))
 				if cutOff {
 					link.Blackhole()
 					defer link.Refuse()
@@ -159,22 +159,22 @@ func TestClusterThatEvictsAnyKeyIsRefused(t *testing.T) {
 	node := redistest.StartLoneCluster(t, redistest.Evicting("allkeys-lru")...)
 	url := "redis+cluster://" + node.Addr()
 	early := w.open(url)
-	w.ok(w.take(early.Mutex("stock")).Release(w.ctx)) // Nothing has been evicted yet.
+	w.OK(w.Take(early.Mutex("stock")).Release(w.Ctx)) // Nothing has been evicted yet.
 
 	node.Flood()
 	redistest.Eventually(t, patience, "the node to evict", func() bool { return node.Info("evicted_keys") != "0" })
-	_, err := w.open(url).Mutex("stock").TryAcquire(w.ctx)
-	w.is(err, holdfast.ErrUnsafeServer)
+	_, err := w.open(url).Mutex("stock").TryAcquire(w.Ctx)
+	w.Is(err, holdfast.ErrUnsafeServer)
 	if !strings.Contains(err.Error(), "allkeys-lru") {
 		t.Errorf("the error does not name the policy: %v", err)
 	}
 	redistest.Eventually(t, patience, "the earlier client to refuse too", func() bool {
-		lease, err := early.Mutex("stock").TryAcquire(w.ctx)
+		lease, err := early.Mutex("stock").TryAcquire(w.Ctx)
 		if err == nil {
-			_ = lease.Release(w.ctx) // It may have been evicted.
+			_ = lease.Release(w.Ctx) // It may have been evicted.
 		}
 		return errors.Is(err, holdfast.ErrUnsafeServer)
 	})
 
-	w.take(w.open(url + "?allow_eviction=true&restart_grace=0").Mutex("other"))
+	w.Take(w.open(url + "?allow_eviction=true&restart_grace=0").Mutex("other"))
 }

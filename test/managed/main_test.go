@@ -17,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/test/internal/locktest"
 )
 
 func TestMain(m *testing.M) {
@@ -33,17 +34,10 @@ const (
 	counterKey = "holdfast:fence"
 )
 
-// A world is one test, with a context that bounds it.
-type world struct {
-	*testing.T
-	ctx context.Context //nolint:containedctx // It bounds the whole test.
-}
+// A world is one test.
+type world struct{ locktest.Test }
 
-func newWorld(t *testing.T) *world {
-	ctx, cancel := context.WithTimeout(t.Context(), 4*patience)
-	t.Cleanup(cancel)
-	return &world{t, ctx}
-}
+func newWorld(t *testing.T) *world { return &world{locktest.New(t, 4*patience)} }
 
 // together runs subtests all at once. Parallel ones would queue for the -parallel limit.
 func together(t *testing.T, tests map[string]func(*world)) {
@@ -58,49 +52,22 @@ func together(t *testing.T, tests map[string]func(*world)) {
 func (w *world) open(url string) *holdfast.Client {
 	w.Helper()
 	c, err := holdfast.Open(url)
-	w.ok(err)
+	w.OK(err)
 	w.Cleanup(func() { _ = c.Close() }) // It fails for a holder that is cut off.
 	return c
 }
 
 func (w *world) wrap(rdb redis.UniversalClient, opts ...holdfast.Option) *holdfast.Client {
 	c := holdfast.New(rdb, opts...)
-	w.Cleanup(func() { w.ok(c.Close()) })
+	w.Cleanup(func() { w.OK(c.Close()) })
 	return c
-}
-
-func (w *world) ok(err error) {
-	w.Helper()
-	if err != nil {
-		w.Fatal(err)
-	}
-}
-
-func (w *world) is(err, want error) {
-	w.Helper()
-	if !errors.Is(err, want) {
-		w.Fatalf("got %v, want %v", err, want)
-	}
-}
-
-func (w *world) take(lock *holdfast.Lock) *holdfast.Lease {
-	w.Helper()
-	lease, err := lock.TryAcquire(w.ctx)
-	w.ok(err)
-	return lease
-}
-
-func (w *world) busy(lock *holdfast.Lock) {
-	w.Helper()
-	_, err := lock.TryAcquire(w.ctx)
-	w.is(err, holdfast.ErrBusy)
 }
 
 // once reports whether a job that is due once an hour ran.
 func (w *world) once(lock *holdfast.Lock) bool {
 	w.Helper()
-	ran, err := lock.Once(w.ctx, time.Hour, func(context.Context) error { return nil })
-	w.ok(err)
+	ran, err := lock.Once(w.Ctx, time.Hour, func(context.Context) error { return nil })
+	w.OK(err)
 	return ran
 }
 
@@ -115,7 +82,7 @@ type grant struct {
 func (w *world) ask(lock *holdfast.Lock) <-chan grant {
 	granted := make(chan grant, 1)
 	go func() {
-		lease, err := lock.Acquire(w.ctx)
+		lease, err := lock.Acquire(w.Ctx)
 		granted <- grant{lease, err, time.Now()}
 	}()
 	return granted
@@ -125,7 +92,7 @@ func (w *world) await(granted <-chan grant) (g grant) {
 	w.Helper()
 	select {
 	case g = <-granted:
-		w.ok(g.err)
+		w.OK(g.err)
 	case <-time.After(patience):
 		w.Fatal("the waiter did not get the lock")
 	}
@@ -139,16 +106,16 @@ func (w *world) follows(holder *holdfast.Lease, granted <-chan grant) {
 	var next grant
 	select {
 	case next = <-granted:
-		w.ok(next.err)
+		w.OK(next.err)
 		if left := holder.Deadline().Sub(next.at); holder.Context().Err() == nil && left > 0 {
 			w.Fatalf("two holders: the first counts on %v more", left)
 		}
 	case <-holder.Context().Done():
-		w.is(context.Cause(holder.Context()), holdfast.ErrLost)
+		w.Is(context.Cause(holder.Context()), holdfast.ErrLost)
 		next = w.await(granted)
 	case <-time.After(defaultTTL + 2*time.Second):
-		if err := holder.Release(w.ctx); !errors.Is(err, holdfast.ErrLost) {
-			w.ok(err)
+		if err := holder.Release(w.Ctx); !errors.Is(err, holdfast.ErrLost) {
+			w.OK(err)
 		}
 		next = w.await(granted)
 	}

@@ -28,9 +28,9 @@ var losses = map[string]loss{
 func (w *world) excludesThrough(user, addr string, before, strike func()) {
 	link := redistest.NewProxy(w, addr)
 	lock := w.open("redis://" + user + link.Addr()).Mutex("stock")
-	w.ok(w.take(lock).Release(w.ctx))
+	w.OK(w.Take(lock).Release(w.Ctx))
 	before()
-	lease := w.take(lock)
+	lease := w.Take(lock)
 	link.Blackhole()
 	defer link.Refuse()
 	strike()
@@ -82,14 +82,14 @@ func TestExclusionOnKvrocks(t *testing.T) {
 		"promotion": func(w *world) { // of a replica that lacks the lock, and cannot be told from its primary by its process
 			server := redistest.StartKvrocks(w)
 			w.excludesThrough("", server.Addr(), func() {}, func() {
-				w.ok(server.Client().Do(w.ctx, "slaveof", "no", "one").Err())
-				w.ok(server.Client().Del(w.ctx, "stock").Err())
-				w.ok(server.Client().HDel(w.ctx, script.Counter(""), "p stock").Err())
+				w.OK(server.Client().Do(w.Ctx, "slaveof", "no", "one").Err())
+				w.OK(server.Client().Del(w.Ctx, "stock").Err())
+				w.OK(server.Client().HDel(w.Ctx, script.Counter(""), "p stock").Err())
 			})
 		},
 		"flush": func(w *world) {
 			server := redistest.StartKvrocks(w)
-			w.excludesThrough("", server.Addr(), func() {}, func() { w.ok(server.Client().FlushAll(w.ctx).Err()) })
+			w.excludesThrough("", server.Addr(), func() {}, func() { w.OK(server.Client().FlushAll(w.Ctx).Err()) })
 		},
 	})
 }

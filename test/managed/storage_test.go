@@ -32,7 +32,7 @@ func (w *world) takeMany(c *holdfast.Client, opts ...holdfast.Option) (leases []
 	w.Helper()
 	for i := range manyLeases / 3 {
 		name := strconv.Itoa(i)
-		leases = append(leases, w.take(c.Mutex("mutex"+name, opts...)), w.take(c.Shared("book", opts...)), w.take(c.Semaphore("pool"+name, 2, opts...)))
+		leases = append(leases, w.Take(c.Mutex("mutex"+name, opts...)), w.Take(c.Shared("book", opts...)), w.Take(c.Semaphore("pool"+name, 2, opts...)))
 	}
 	return leases
 }
@@ -42,14 +42,14 @@ func TestPinsFollowWhatIsHeld(t *testing.T) {
 	w := newWorld(t)
 	server := redistest.Start(t, redistest.Evicting("volatile-lru")...)
 	c := w.open(server.URL())
-	kept := w.take(c.Mutex("kept"))
+	kept := w.Take(c.Mutex("kept"))
 
 	leases := w.takeMany(c)
 	if n := w.fields(server); n <= ownFields {
 		t.Fatalf("%d leases have only %d fields", manyLeases, n)
 	}
 	for _, lease := range leases {
-		w.ok(lease.Release(w.ctx))
+		w.OK(lease.Release(w.Ctx))
 	}
 	if n := w.fields(server); n > ownFields {
 		t.Fatalf("%d fields are left after every release", n)
@@ -60,19 +60,19 @@ func TestPinsFollowWhatIsHeld(t *testing.T) {
 		lease.Detach()
 	}
 	for i := range manyLeases / 3 {
-		_, err := dying.Mutex("job"+strconv.Itoa(i)).Once(w.ctx, time.Second, func(context.Context) error { return nil })
-		w.ok(err)
+		_, err := dying.Mutex("job"+strconv.Itoa(i)).Once(w.Ctx, time.Second, func(context.Context) error { return nil })
+		w.OK(err)
 	}
-	w.ok(dying.Close())
+	w.OK(dying.Close())
 	redistest.Eventually(t, patience, "later locking to prune the pins of dead holders and past jobs", func() bool {
-		w.ok(w.take(c.Mutex("unrelated")).Release(w.ctx))
+		w.OK(w.Take(c.Mutex("unrelated")).Release(w.Ctx))
 		time.Sleep(50 * time.Millisecond)
 		return w.fields(server) <= ownFields
 	})
 
 	server.Evict("kept")
-	w.busy(w.open(server.URL()).Mutex("kept"))
-	w.ok(kept.Release(w.ctx))
+	w.Busy(w.open(server.URL()).Mutex("kept"))
+	w.OK(kept.Release(w.Ctx))
 }
 
 func TestServerThatNeverEvictsHasNoPins(t *testing.T) {
@@ -85,7 +85,7 @@ func TestServerThatNeverEvictsHasNoPins(t *testing.T) {
 		tests[name] = func(w *world) {
 			server := redistest.Start(w, args...)
 			c := w.open(server.URL())
-			w.take(c.Mutex("first"))
+			w.Take(c.Mutex("first"))
 			before := w.fields(server)
 			w.takeMany(c)
 			w.once(c.Mutex("job"))
