@@ -56,21 +56,9 @@ func charge(ctx context.Context, _ string) error {
 	}
 }
 
-func main() {
-	if err := run(); err != nil {
-		log.Fatal(err)
-	}
-}
+func main() { demo.Main(run) }
 
-func run() error {
-	locks, err := demo.Open()
-	if err != nil {
-		return err
-	}
-	defer locks.Close()
-	if err := locks.Check(context.Background()); err != nil { // so that no request pays for start-up
-		return err
-	}
+func run(locks *holdfast.Client) error {
 	server := httptest.NewServer(payHandler(locks, charge))
 	defer server.Close()
 

@@ -73,8 +73,7 @@ func TestLostLockIsNoSuccess(t *testing.T) {
 }
 
 func TestProgramRuns(t *testing.T) {
-	t.Setenv("HOLDFAST_URL", "")
-	if err := run(); err != nil {
+	if err := run(holdfasttest.New(t).Client()); err != nil {
 		t.Error(err)
 	}
 }

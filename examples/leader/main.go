@@ -70,21 +70,11 @@ func sendMail(ctx context.Context) {
 	}
 }
 
-func main() {
-	if err := run(); err != nil {
-		log.Fatal(err)
-	}
-}
+func main() { demo.Main(run) }
 
-func run() error {
+func run(locks *holdfast.Client) error {
 	shutdown, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-
-	locks, err := demo.Open()
-	if err != nil {
-		return err
-	}
-	defer locks.Close()
 
 	go func() {
 		err := follow(shutdown, locks, func(leader string) { log.Printf("the leader is %q", leader) })

@@ -29,23 +29,10 @@ func work(shutdown context.Context, locks *holdfast.Client, self string, consume
 	return err
 }
 
-func main() {
-	if err := run(); err != nil {
-		log.Fatal(err)
-	}
-}
+func main() { demo.Main(run) }
 
 // run starts a worker every two seconds, and each stays for six.
-func run() error {
-	locks, err := demo.Open()
-	if err != nil {
-		return err
-	}
-	defer locks.Close()
-	if err := locks.Check(context.Background()); err != nil {
-		return err
-	}
-
+func run(locks *holdfast.Client) error {
 	var workers errgroup.Group
 	for i := range 3 {
 		self := fmt.Sprint("worker-", i)

@@ -14,6 +14,7 @@ import (
 	"github.com/go-co-op/gocron/v2"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/holdfast/holdfast"
 	"github.com/holdfast/holdfast/examples/internal/demo"
 )
 
@@ -46,22 +47,9 @@ func schedule(ctx context.Context, e *elector, task func()) error {
 	}
 }
 
-func main() {
-	if err := run(); err != nil {
-		log.Fatal(err)
-	}
-}
+func main() { demo.Main(run) }
 
-func run() error {
-	locks, err := demo.Open()
-	if err != nil {
-		return err
-	}
-	defer locks.Close()
-	if err := locks.Check(context.Background()); err != nil {
-		return err
-	}
-
+func run(locks *holdfast.Client) error {
 	var replicas errgroup.Group
 	for i := range 2 {
 		e := &elector{locks: locks, self: fmt.Sprint("replica-", i)}

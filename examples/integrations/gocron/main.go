@@ -32,19 +32,9 @@ func schedule(ctx context.Context, locks *holdfast.Client, task func()) error {
 	return scheduler.Shutdown()
 }
 
-func main() {
-	if err := run(); err != nil {
-		log.Fatal(err)
-	}
-}
+func main() { demo.Main(run) }
 
-func run() error {
-	locks, err := demo.Open()
-	if err != nil {
-		return err
-	}
-	defer locks.Close()
-
+func run(locks *holdfast.Client) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 4*time.Second)
 	defer cancel()
 	replicas, ctx := errgroup.WithContext(ctx)

@@ -61,6 +61,5 @@ func TestStaleWriteIsRefusedOnceTheNextHolderHasRead(t *testing.T) {
 }
 
 func TestPausedHolderIsRefused(t *testing.T) {
-	t.Setenv("HOLDFAST_URL", "")
-	expect(t, run(t.Context()), nil)
+	expect(t, run(holdfasttest.New(t).Client()), nil)
 }

@@ -10,7 +10,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"log"
 	"time"
 
 	_ "modernc.org/sqlite"
@@ -19,18 +18,10 @@ import (
 	"github.com/holdfast/holdfast/examples/internal/demo"
 )
 
-func main() {
-	if err := run(context.Background()); err != nil {
-		log.Fatal(err)
-	}
-}
+func main() { demo.Main(run) }
 
-func run(ctx context.Context) error {
-	locks, err := demo.Open()
-	if err != nil {
-		return err
-	}
-	defer locks.Close()
+func run(locks *holdfast.Client) error {
+	ctx := context.Background()
 	db, err := openDB(ctx)
 	if err != nil {
 		return err

@@ -32,22 +32,12 @@ func uploads(folder string, locks *holdfast.Client) (http.Handler, error) {
 	return http.StripPrefix("/files/", tus), nil
 }
 
-func main() {
-	if err := run(); err != nil {
-		log.Fatal(err)
-	}
-}
+func main() { demo.Main(run) }
 
-func run() error {
+func run(locks *holdfast.Client) error {
 	if len(os.Args) != 2 {
 		return errors.New("usage: tusd FOLDER")
 	}
-	locks, err := demo.Open()
-	if err != nil {
-		return err
-	}
-	defer locks.Close()
-
 	tus, err := uploads(os.Args[1], locks)
 	if err != nil {
 		return err

@@ -2,7 +2,9 @@
 package demo
 
 import (
+	"context"
 	"fmt"
+	"log"
 	"os"
 
 	"github.com/holdfast/holdfast"
@@ -23,11 +25,27 @@ func URL() (string, error) {
 	return "redis://" + server.Addr(), nil
 }
 
-// Open is [holdfast.Open] on the server of [URL].
-func Open() (*holdfast.Client, error) {
+// Main is the main function of an example. It calls run with a client on the server of [URL], once
+// locking can begin there, and exits with 1 after an error.
+func Main(run func(*holdfast.Client) error) {
+	if err := withClient(run); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func withClient(run func(*holdfast.Client) error) error {
 	url, err := URL()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return holdfast.Open(url)
+	locks, err := holdfast.Open(url)
+	if err != nil {
+		return err
+	}
+	defer locks.Close()
+	// This finds a wrong address, and waits out a new server's grace so that no request has to.
+	if err := locks.Check(context.Background()); err != nil {
+		return err
+	}
+	return run(locks)
 }
