@@ -3,6 +3,6 @@
 //
 // Their start is a large part of a short run, so it happens in this package's init. Go runs that as
 // soon as the package's imports are ready, and before the inits of TLS, go-redis and Prometheus. To
-// keep it so, the package imports only what os itself needs: even strings or encoding/binary would
-// put it behind most of them.
+// keep it so, the package imports little beyond os. Even strings or encoding/binary would put it
+// behind most of them.
 package helper

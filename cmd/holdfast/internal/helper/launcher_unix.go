@@ -52,7 +52,7 @@ func startLauncher() (*Launcher, error) {
 		Sys:   &syscall.SysProcAttr{Setpgid: true},
 	}
 	adoptDescendants(attr.Sys)
-	pid, err := syscall.ForkExec(self, []string{"holdfast", launcherArg, strconv.Itoa(far)}, attr) //nolint:gosec // it is this program
+	pid, err := syscall.ForkExec(self, []string{"holdfast", launcherArg, strconv.Itoa(far)}, attr)
 	if err != nil {
 		_ = syscall.Close(near)
 		return nil, err
@@ -104,8 +104,6 @@ func decodeProgram(m message) Program {
 }
 
 // exec returns only if it fails.
-//
-//nolint:gosec // running the user's command is the job
 func (p Program) exec() error {
 	for _, sig := range p.Ignored {
 		signal.Ignore(sig)
