@@ -3,7 +3,9 @@
 package conn
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"reflect"
 	"sync"
 
@@ -16,6 +18,7 @@ import (
 type router interface {
 	redis.UniversalClient
 	MasterForKey(ctx context.Context, key string) (*redis.Client, error)
+	SlaveForKey(ctx context.Context, key string) (*redis.Client, error)
 	ForEachMaster(ctx context.Context, fn func(context.Context, *redis.Client) error) error
 	ReloadState(ctx context.Context)
 }
@@ -26,8 +29,9 @@ type Deployment struct {
 	only   *Server // nil if there is a router
 	router router
 
-	mu      sync.RWMutex
-	servers map[*redis.Client]*Server
+	mu         sync.RWMutex
+	servers    map[*redis.Client]*Server
+	successors map[*Server]*Server // of primaries that the router may still name
 }
 
 // New returns the deployment behind a client, or behind a wrapper that embeds one. It does no I/O.
@@ -44,7 +48,7 @@ func New(rdb redis.UniversalClient) (*Deployment, error) {
 		if inner == (*redis.ClusterClient)(nil) {
 			return nil, errNilClient
 		}
-		return &Deployment{rdb: inner, router: inner, servers: map[*redis.Client]*Server{}}, nil
+		return &Deployment{rdb: inner, router: inner, servers: map[*redis.Client]*Server{}, successors: map[*Server]*Server{}}, nil
 	}
 	if inner, wraps := embeddedClient(rdb); wraps {
 		return New(inner)
@@ -78,7 +82,39 @@ func (d *Deployment) PrimaryOf(ctx context.Context, key string) (*Server, error)
 	if err != nil {
 		return nil, err
 	}
+	named := d.server(rdb)
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return cmp.Or(d.successors[named], named), nil
+}
+
+// ReplicaOf returns one of the servers that the router lists for a key, and a replica if it can.
+func (d *Deployment) ReplicaOf(ctx context.Context, key string) (*Server, error) {
+	rdb, err := d.router.SlaveForKey(ctx, key)
+	if err != nil {
+		return nil, err
+	}
 	return d.server(rdb), nil
+}
+
+// Promote makes PrimaryOf return a successor in place of a primary, until Demote is called for it.
+func (d *Deployment) Promote(successor, of *Server) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for named, s := range d.successors {
+		if s == of {
+			d.successors[named] = successor
+		}
+	}
+	d.successors[of] = successor
+	delete(d.successors, successor)
+}
+
+// Demote undoes Promote.
+func (d *Deployment) Demote(successor *Server) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	maps.DeleteFunc(d.successors, func(_, s *Server) bool { return s == successor })
 }
 
 // Primaries asks which servers are the primaries.
@@ -122,8 +158,10 @@ func (d *Deployment) server(rdb *redis.Client) *Server {
 
 // Forget drops a server whose client the router has closed.
 func (d *Deployment) Forget(s *Server) {
+	d.Demote(s)
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	delete(d.successors, s)
 	delete(d.servers, s.rdb)
 	s.close()
 }

@@ -131,7 +131,7 @@ func (f *flight) failWhole() {
 				again = append(again, e)
 			}
 		}
-		s.redirect("", again, err)
+		n.redirect("", again, err)
 	default:
 		n.distrust(f.view) // Whoever answers next may be another process.
 		n.failAll(f.entries, err)
@@ -185,6 +185,6 @@ func (f *flight) failBatch(b *batch, cause error, entries []entry) {
 		}
 	}
 	if len(redirected) > 0 {
-		s.redirect(addr, redirected, err)
+		n.redirect(addr, redirected, err)
 	}
 }

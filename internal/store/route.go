@@ -42,9 +42,13 @@ func (s *Store) primaryOf(key string) (*node, error) {
 		return s.only, nil
 	}
 	if s.mapTime.Load() == 0 {
-		if err := s.loadMap(key); err != nil {
+		asked := time.Now()
+		if _, err := conn.Await(s.open, func() (*conn.Server, error) { return s.deployment.PrimaryOf(s.ctx, key) }); s.Draining() {
+			return nil, fault.ErrClosed
+		} else if err != nil {
 			return nil, s.classify(err)
 		}
+		s.mapTime.CompareAndSwap(0, int64(time.Since(asked))+1)
 	}
 	server, err := s.deployment.PrimaryOf(s.ctx, key)
 	if err != nil {
@@ -53,50 +57,32 @@ func (s *Store) primaryOf(key string) (*node, error) {
 	return s.node(server), nil
 }
 
-// loadMap gets the router's first map of slots. The router asks a random node, which may be frozen, so
-// a slow try is joined by further ones.
-func (s *Store) loadMap(key string) error {
-	const maxTries = 4
-	began := time.Now()
-	s.mapping.Lock()
-	defer s.mapping.Unlock()
-	if s.mapTime.Load() != 0 {
-		return nil
-	} else if s.mapFailed.After(began) {
-		return s.mapErr
-	}
-	outcomes := make(chan error, maxTries)
-	for tries := 0; ; tries++ {
-		if tries < maxTries {
-			go func() {
-				asked := time.Now()
-				_, err := s.deployment.PrimaryOf(s.ctx, key)
-				if err == nil {
-					s.mapTime.CompareAndSwap(0, int64(time.Since(asked))+1)
-				}
-				outcomes <- err
-			}()
-		}
-		select {
-		case s.mapErr = <-outcomes:
-			s.mapFailed = time.Now()
-			return s.mapErr
-		case <-time.After(2 * minPatience):
-			if s.Draining() {
-				return fault.ErrClosed
-			}
-		}
-	}
-}
-
-// remap looks for a node that has taken over from a silent one. The router's own refresh will not do:
-// it makes one at a time, and may ask the silent node.
-func (s *Store) remap() {
+// seekSuccessor asks a replica of a silent node whether it has taken over. The router's own refresh
+// will not do: it makes one at a time, and may ask the silent node.
+func (n *node) seekSuccessor() {
 	const interval = 250 * time.Millisecond
-	now, last := int64(time.Since(s.created)), s.remapped.Load()
-	if s.Routed() && (last == 0 || now-last > int64(interval)) && s.remapped.CompareAndSwap(last, now) {
-		go func() { _, _ = s.deployment.Primaries(s.ctx) }() // If it fails, the next failure asks again.
+	s := n.store
+	now, last := int64(time.Since(s.created)), n.sought.Load()
+	if !s.Routed() || last != 0 && now-last < int64(interval) || !n.sought.CompareAndSwap(last, now) {
+		return
 	}
+	s.deployment.Reroute(s.ctx)
+	key := n.failedKey.Load()
+	if v := n.last.Load(); v != nil {
+		key = new(v.homeKey())
+	} else if key == nil {
+		return
+	}
+	go func() {
+		replica, err := s.deployment.ReplicaOf(s.ctx, key.Lock)
+		if err != nil || replica == n.server {
+			return
+		}
+		table, _ := clusterNodes(s.ctx, replica.Within(time.Second)) // If it fails, the next failure asks again.
+		if slices.ContainsFunc(table, func(node conn.ClusterNode) bool { return node.Myself && node.Slots.Has(key.Slot) }) {
+			s.deployment.Promote(replica, n.server)
+		}
+	}()
 }
 
 // mayResend counts a resend. After maxResends it ends the call with err, and reports false.
@@ -115,19 +101,22 @@ func (s *Store) resend(e entry, err error) {
 	}
 }
 
-// redirect sends calls to the node at an address or, with none, to where a new map says.
-func (s *Store) redirect(addr string, entries []entry, cause error) {
+// redirect sends calls that this node has turned away to the one at an address or, with none, to where
+// a new map says.
+func (n *node) redirect(addr string, entries []entry, cause error) {
+	s := n.store
+	s.deployment.Demote(n.server)
 	find := func(nodes []*node) *node {
-		if i := slices.IndexFunc(nodes, func(n *node) bool { return n.server.Addr() == addr }); i >= 0 {
+		if i := slices.IndexFunc(nodes, func(other *node) bool { return other.server.Addr() == addr }); i >= 0 {
 			return nodes[i]
 		}
 		return nil
 	}
-	submit := func(n *node) {
+	submit := func(target *node) {
 		for _, e := range entries {
 			switch {
-			case n != nil:
-				n.submit(e, false)
+			case target != nil:
+				target.submit(e, false)
 			case e.asking: // The target has no slots yet, and so nowhere to keep a term.
 				s.finish(e.call, Result{Err: cause})
 			default:
@@ -136,8 +125,8 @@ func (s *Store) redirect(addr string, entries []entry, cause error) {
 		}
 	}
 	s.deployment.Reroute(s.ctx)
-	if n := find(s.knownNodes()); n != nil || len(entries) == 0 {
-		submit(n)
+	if target := find(s.knownNodes()); target != nil || len(entries) == 0 {
+		submit(target)
 		return
 	}
 	go func() {

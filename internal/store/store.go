@@ -38,21 +38,17 @@ type Store struct {
 	mu    sync.RWMutex
 	nodes map[*conn.Server]*node
 
-	mapping   sync.Mutex // held while the router gets its first map
-	mapFailed time.Time
-	mapErr    error
-
 	slotted      atomic.Bool  // the keys of a script must share a slot
 	mapTime      atomic.Int64 // how long the router took to get its map; 0 until it has
-	remapped     atomic.Int64 // when it was last asked for a new one, in time since created
 	heard        atomic.Int64 // when a server last answered, in time since created; 0 if none has
 	highestFence atomic.Int64
 	created      time.Time
 
-	ctx      context.Context //nolint:containedctx // It is the store's lifetime, and ends at Close.
-	cancel   context.CancelFunc
-	draining atomic.Bool  // the client is closing
-	chores   atomic.Int64 // that Close waits for
+	ctx    context.Context //nolint:containedctx // It is the store's lifetime, and ends at Close.
+	cancel context.CancelFunc
+	open   context.Context //nolint:containedctx // It ends earlier, when the client begins to close.
+	drain  context.CancelFunc
+	chores atomic.Int64 // that Close waits for
 }
 
 // New returns the store of a deployment. It does no I/O.
@@ -61,6 +57,7 @@ func New(deployment *conn.Deployment, config Config) *Store {
 	s.watches = sharedWatches.get(deployment.Identity())
 	s.spareCalls.New = func() any { return &call{done: make(chan struct{}, 1)} }
 	s.ctx, s.cancel = context.WithCancel(context.Background())
+	s.open, s.drain = context.WithCancel(s.ctx)
 	if server := deployment.Only(); server != nil {
 		s.only = s.node(server)
 	}
@@ -212,10 +209,10 @@ func (s *Store) AwaitStragglers(ctx context.Context) {
 }
 
 // Drain refuses all further requests for grants, and stops waiting for a silent server.
-func (s *Store) Drain() { s.draining.Store(true) }
+func (s *Store) Drain() { s.drain() }
 
 // Draining reports whether Drain has been called.
-func (s *Store) Draining() bool { return s.draining.Load() }
+func (s *Store) Draining() bool { return s.open.Err() != nil }
 
 // Close follows Drain. It lets chores finish until ctx ends, and then refuses all operations. It
 // does not wait for a silent server of a quorum.

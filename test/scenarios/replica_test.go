@@ -39,7 +39,9 @@ func TestTroubleOfTheOnlyReplicaGoesUnnoticed(t *testing.T) {
 				t.Parallel()
 				d := deploy(t)
 				wantUnnoticed(t, veteran(t, d.connect()), d.prefix, func() { trouble(d) })
-				wantGrant(t, newcomer(t, d.connect()).Mutex(d.prefix+"free"), promptly)
+				rdb := d.connect()
+				check(t, rdb.Get(t.Context(), d.prefix+"writes").Err()) // go-redis may ask a frozen node for its first map.
+				wantGrant(t, newcomer(t, rdb).Mutex(d.prefix+"free"), promptly)
 			})
 		}
 	})

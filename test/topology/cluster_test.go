@@ -166,6 +166,30 @@ func TestClusterFailoverKeepsHoldersAndWaiters(t *testing.T) {
 	})
 }
 
+// go-redis refreshes its map from one node at a time, and may be waiting for the frozen one.
+func TestAFrozenPrimaryIsLeftWhileTheMapIsOutOfDate(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t)
+	shard, network := cluster.Shards[0], redistest.NewNetwork(t, cluster.Nodes...)
+	old, name, rdb := shard.Primary(), cluster.KeyOn(shard, "job"), cluster.ClientVia(network)
+	c := connect(t, rdb)
+	redistest.Eventually(t, patience, "the map to list a replica", func() bool {
+		rdb.ReloadState(t.Context())
+		primary, _ := rdb.MasterForKey(t.Context(), name)
+		replica, _ := rdb.SlaveForKey(t.Context(), name)
+		return replica != primary
+	})
+	for _, proxy := range network.Proxies() {
+		proxy.DelayCommands(func(cmd redistest.Command) bool {
+			return cmd.Name() == "cluster" && !strings.EqualFold(cmd[1], "nodes")
+		}, time.Hour)
+	}
+
+	old.Pause()
+	shard.AwaitPromotion(old)
+	cycle(t, c.Mutex(name))
+}
+
 func TestPlannedClusterFailoverKeepsHoldersAndWaiters(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t)
