@@ -60,9 +60,9 @@ func linkError(cmds []redis.Cmder) error {
 	return nil
 }
 
-// ScanStrings sends a SCAN for a page of the keys of strings.
-func (p *Pipeline) ScanStrings(cursor, glob string) (next string, keys []string, err error) {
-	cmd := redis.NewScanCmd(p.ctx, nil, "scan", cursor, "match", glob, "count", 1000, "type", "string")
+// Scan sends a SCAN for a page of keys, with any further arguments.
+func (p *Pipeline) Scan(cursor, glob string, filter ...any) (next string, keys []string, err error) {
+	cmd := redis.NewScanCmd(p.ctx, nil, append([]any{"scan", cursor, "match", glob, "count", 1000}, filter...)...)
 	_ = p.pipe.Process(p.ctx, cmd) // It only queues.
 	if err := p.Send(); err != nil {
 		return "", nil, err

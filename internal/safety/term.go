@@ -35,7 +35,8 @@ type Term struct {
 
 	Eviction Eviction `json:"eviction,omitempty"`
 	// Pinned says that every lock has a copy where eviction cannot reach it.
-	Pinned bool `json:"pinned,omitempty"`
+	Pinned   bool     `json:"pinned,omitempty"`
+	Unpinned Unpinned `json:"unpinned,omitzero"`
 	// Slots are the Cluster slots for which Began holds.
 	Slots Slots `json:"slots,omitempty"`
 }
@@ -60,6 +61,9 @@ func Begin(id string, stored, remembered *Term, f *Facts, evictionWaived bool) T
 	t := Term{ID: id, Reign: f.Reign, Seal: id, Began: f.Now, Pinned: needsPins(f, evictionWaived)}
 	if stored != nil && stored.Pinned { // What was evicted is left only in its pin, whatever the policy is now.
 		t.Pinned = true
+	}
+	if stored != nil && t.Pinned && (!stored.Pinned || stored.Unpinned.Cursor != "") {
+		t.Unpinned.Cursor = "0" // A cursor means nothing to another process.
 	}
 	if f.RunID != "" {
 		t.Seal = f.RunID + f.Promotion

@@ -43,6 +43,7 @@ const (
 	forget
 	arrive
 	ring
+	pin
 )
 
 // verbs says what each operation of the program needs.
@@ -69,6 +70,7 @@ var verbs = [...]struct {
 	forget:      {name: "forget"},
 	arrive:      {name: "arrive"},
 	ring:        {name: "ring"},
+	pin:         {name: "pin", counter: true},
 }
 
 // Slot returns the Cluster slot of the operation's keys.

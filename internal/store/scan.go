@@ -52,33 +52,23 @@ type scan struct {
 	last   map[string]bool // the previous page's locks, which SCAN repeats if the table shrinks
 }
 
-// next reads only the first bytes of each string, since the others may be anything.
 func (s *scan) next(ctx context.Context) (names []string, err error) {
-	pipe := s.node.server.Pipeline()
-	cursor, keys, err := pipe.Begin(ctx).ScanStrings(s.cursor, s.glob)
+	cursor, keys, err := s.node.server.Pipeline().Begin(ctx).Scan(s.cursor, s.glob, "type", "string")
 	if err != nil {
 		return nil, err
 	}
-	pipe.Begin(ctx)
-	heads := make([]conn.Command, len(keys))
-	for i, key := range keys {
-		heads[i] = pipe.Add("getrange", key, 0, len(script.Marker)-1)
-	}
-	if err := pipe.Send(); err != nil {
+	isLock, err := s.node.areLocks(ctx, keys)
+	if err != nil {
 		return nil, err
 	}
 
 	page := map[string]bool{}
 	for i, key := range keys {
-		head, err := heads[i].Text()
-		if err != nil && !conn.IsWrongType(err) && !conn.IsMoved(err) && !conn.IsMigrating(err) && !conn.IsNil(err) { // Those changed since the SCAN.
-			return nil, err
-		}
 		lock, isRun := script.LockOfRun(key)
 		if !isRun {
 			lock = key
 		}
-		if isRun && s.runs || !isRun && head == script.Marker {
+		if isRun && s.runs || !isRun && isLock[i] {
 			if !page[lock] && !s.last[lock] {
 				names = append(names, strings.TrimPrefix(lock, s.node.store.config.Prefix))
 			}
@@ -87,4 +77,26 @@ func (s *scan) next(ctx context.Context) (names []string, err error) {
 	}
 	s.cursor, s.last = cursor, page
 	return names, nil
+}
+
+// areLocks reads only the first bytes of each key, since the others may be anything. A key that is no
+// string, or has left the server, is no lock.
+func (n *node) areLocks(ctx context.Context, keys []string) ([]bool, error) {
+	pipe := n.server.Pipeline().Begin(ctx)
+	heads := make([]conn.Command, len(keys))
+	for i, key := range keys {
+		heads[i] = pipe.Add("getrange", key, 0, len(script.Marker)-1)
+	}
+	if err := pipe.Send(); err != nil {
+		return nil, err
+	}
+	isLock := make([]bool, len(keys))
+	for i := range keys {
+		head, err := heads[i].Text()
+		if err != nil && !conn.IsWrongType(err) && !conn.IsMoved(err) && !conn.IsMigrating(err) && !conn.IsNil(err) {
+			return nil, err
+		}
+		isLock[i] = head == script.Marker
+	}
+	return isLock, nil
 }

@@ -31,7 +31,7 @@ func (n *node) throttled(running *atomic.Bool, d time.Duration, chore func()) {
 }
 
 // upkeep starts, in the background, the chores that complete a term: its first proof, evidence from its
-// predecessor, the addresses of the sentinels and the number of replicas.
+// predecessor, pins for older keys, the addresses of the sentinels and the number of replicas.
 func (n *node) upkeep(v *view) {
 	t := v.term
 	if t.Unproven {
@@ -39,6 +39,9 @@ func (n *node) upkeep(v *view) {
 	}
 	if t.Predecessor.RunID != "" && v.facts.Now.Sub(t.Began) < safety.WitnessLag {
 		n.inBackground(&n.handingOver, func() { n.seekHandOver(v) })
+	}
+	if t.Unpinned.Vacant(v.facts.Now) {
+		n.throttled(&n.pinning, safety.ScanTimeout, func() { n.pinOldKeys(v) })
 	}
 	// Sentinels must be known before they are needed, since an isolated primary hears none. Those that
 	// were out of reach may be heard later.

@@ -24,7 +24,7 @@ type witnessing struct {
 	refusedBy error
 
 	// Each is set while that chore runs in the background.
-	refreshing, excusing, confirming, handingOver, listening, counting atomic.Bool
+	refreshing, excusing, confirming, handingOver, listening, counting, pinning atomic.Bool
 }
 
 type confirmation struct {

@@ -64,6 +64,23 @@ definitions[#definitions + 1] = function()
     end
   end
 
+  -- pin(key, counters...; put or putLarge, beginning) pins a sorted set, or a string with that
+  -- beginning, that was stored before there were pins. It does nothing if one of the counters exists.
+  function operations.pin(keys, put, beginning)
+    local key, left = keys[1], call('PTTL', keys[1])
+    if not pins or left <= 0 or pins.left(key) > 0 or keys[2] and call('EXISTS', unpack(keys, 2)) > 0 then
+      return
+    end
+    local value = try('GET', key)
+    call('HDEL', counter, '') -- After any removal, a server that is out of memory allows a write.
+    if type(value) == 'string' and sub(value, 1, #beginning) == beginning then
+      pins[put](key, value, left)
+    elseif beginning == '' then
+      call('PERSIST', key)
+      pins.put(key, '', left)
+    end
+  end
+
   -- arrive(latch; who, keep) adds a party, unless keep is 0, and counts the parties.
   function operations.arrive(keys, who, lifetime)
     if pins and pins.left(keys[1]) <= 0 and call('PTTL', keys[1]) == -1 then -- It lapsed, and was not swept.
