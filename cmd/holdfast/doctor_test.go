@@ -166,7 +166,7 @@ func TestDoctorFindsSentinelsAndTheirSlowFailover(t *testing.T) {
 
 	group.Primary().Do("acl", "setuser", "app", "on", ">hunter2", "~*", "+@all", "resetchannels", "&holdfast:*", "&__redis__:invalidate")
 	deaf := h.via("redis://app:hunter2@" + group.Primary().Addr() + "?prefix=deaf:")
-	deaf.diagnose(0, "witnesses").says("witnesses", "relies on the address alone").says("assumption", "two primaries").
+	deaf.diagnose(0, "witnesses").says("witnesses", "relies on the address and the replicas").says("assumption", "two primaries").
 		paste("witnesses", "ACL SETUSER", group.Primary().Server)
 	deaf.diagnose(0)
 

@@ -1,7 +1,9 @@
 package safety
 
 import (
+	"cmp"
 	"maps"
+	"slices"
 	"time"
 )
 
@@ -10,8 +12,13 @@ import (
 // The moment is zero for an address that is not known to have led anywhere else.
 type Arrivals map[string]Time
 
-// awaited marks an address that led to a predecessor, and has not been seen here yet.
-const awaited Time = -1
+const (
+	// awaited marks an address that led to a predecessor, and has not been seen here yet.
+	awaited Time = -1
+	// unlisted stands for all the addresses that there was no room for.
+	unlisted    = "*"
+	maxArrivals = 64
+)
 
 // all returns the same addresses with one moment.
 func (a Arrivals) all(moment Time) Arrivals {
@@ -24,16 +31,26 @@ func (a Arrivals) all(moment Time) Arrivals {
 
 // Arrive notes that a client has reached the server by an address.
 func (t *Term) Arrive(address string, now Time) {
-	since, known := t.Arrivals[address]
-	switch {
-	case since == awaited, since > now:
+	since, listed := t.Arrivals[address]
+	if !listed {
+		since = t.Arrivals[unlisted]
+	}
+	if since == awaited || since > now {
 		since = now
-	case known, len(t.Arrivals) >= maxAddresses:
+	} else if listed {
 		return
 	}
 	next := Arrivals{}
 	maps.Copy(next, t.Arrivals)
-	next[address], t.Arrivals = since, next
+	switch t.Arrivals = next; {
+	case listed || len(next) < maxArrivals:
+	case since == 0:
+		address = unlisted
+	default: // The oldest makes room. If it comes again, it waits again.
+		others := slices.DeleteFunc(slices.Sorted(maps.Keys(next)), func(a string) bool { return a == unlisted })
+		delete(next, slices.MinFunc(others, func(a, b string) int { return cmp.Compare(next[a], next[b]) }))
+	}
+	next[address] = since
 }
 
 // GraceLeft returns for how much longer a client with this grace must ask for no grant by an address,

@@ -19,6 +19,10 @@ type Facts struct {
 	MinSentinels int
 	Eviction     Eviction
 
+	// Node is its ID in its Cluster, and OtherNodes are those of the rest.
+	Node       string
+	OtherNodes []string
+
 	// Intact says that the process has lost no record of a term, by a flush, eviction or deletion.
 	Intact bool
 	// NeverReplica says that the process has followed no other. If it has a Promotion, that came with a dump.

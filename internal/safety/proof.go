@@ -14,7 +14,15 @@ type Replicas struct {
 	Count     int      `json:"count"`
 	Addresses []string `json:"addresses,omitempty"`
 	// Excused is how many were missing when the primary was last proved to have outlasted them.
-	Excused int `json:"excused,omitempty"`
+	Excused int     `json:"excused,omitempty"`
+	Absence Absence `json:"absence,omitzero"`
+}
+
+// An Absence is that of replicas which are yet to be excused. It is stored, so that any client that
+// sees one of them return can end it.
+type Absence struct {
+	Count int  `json:"count"`
+	Since Time `json:"since"`
 }
 
 // add counts by address, so that a new replica cannot stand in for one that was promoted.
@@ -56,14 +64,34 @@ func (t *Term) Judge(w Write) (proven bool, askFrom time.Time) {
 	return false, w.Answered.Add(-Freshness) // The write may have run as late as its answer.
 }
 
-// Excuse records how many replicas are missing, so that later lasting writes need not pause for them.
-// Call it once a lasting write has the proof that Judge demanded, or when Returned reports true. The count
-// of replicas must not have changed since that write, or a new replica would be excused too.
-func (t *Term) Excuse(acked int) { t.Replicas.Excused = max(t.Replicas.Count-acked, 0) }
+// Miss records the absence of the replicas that a lasting write lacks, and returns it. The count of
+// replicas must not have changed since that write, or a new replica would be taken for absent too.
+func (r *Replicas) Miss(acked int, now Time) Absence {
+	if missing := r.Count - acked; missing > max(r.Excused, r.Absence.Count) {
+		r.Absence = Absence{missing, now}
+	}
+	return r.Absence
+}
 
-// Returned reports whether a write shows that an excused replica is back. If it leaves again, lasting
-// writes must pause again.
-func (t *Term) Returned(acked int) bool { return max(t.Replicas.Count-acked, 0) < t.Replicas.Excused }
+// Excuse lets later lasting writes go on without a pause, unless the absence has ended. Call it once
+// the witnesses have confirmed the primary, when asked a whole lag after Miss.
+func (r *Replicas) Excuse(a Absence) {
+	if a == r.Absence && a.Count > 0 {
+		r.Excused, r.Absence = a.Count, Absence{}
+	}
+}
+
+// Returned reports whether a write shows that an absent or excused replica is back.
+func (r *Replicas) Returned(acked int) bool {
+	return max(r.Count-acked, 0) < max(r.Excused, r.Absence.Count)
+}
+
+// Return records that. If the replica leaves again, lasting writes must pause again.
+func (r *Replicas) Return(acked int) {
+	if r.Returned(acked) {
+		r.Excused, r.Absence = min(r.Excused, max(r.Count-acked, 0)), Absence{}
+	}
+}
 
 // ProofByWitnesses dates the proof of a write from witnesses who were asked at some moment. It is
 // never later than the write, since they say nothing of what became of the data.
@@ -152,4 +180,10 @@ func (t *Term) ByAddress(reached []Facts, now Time) Testimony {
 		return Unconfirmed
 	}
 	return Confirmed
+}
+
+// SucceededBy reports whether one of the known replicas has become a primary that clients use. It takes
+// the facts and the stored term, which may be nil, of a primary at that replica's address.
+func (t *Term) SucceededBy(f *Facts, stored *Term) bool {
+	return stored != nil && stored.Lineage == t.Lineage && stored.Matches(f) && !t.Matches(f)
 }

@@ -2,6 +2,7 @@ package safety
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 )
@@ -14,6 +15,9 @@ type Term struct {
 	// Seal goes into the text of the scripts, so that only this process has them in its cache.
 	Seal    string `json:"seal"`
 	History string `json:"history,omitempty"`
+	// Lineage is shared by all terms that descend from one, and Generation counts the reigns since.
+	Lineage    string `json:"lineage,omitempty"`
+	Generation int    `json:"generation,omitempty"`
 
 	// Began is when the grace started.
 	Began Time `json:"began"`
@@ -39,6 +43,8 @@ type Term struct {
 	Unpinned Unpinned `json:"unpinned,omitzero"`
 	// Slots are the Cluster slots for which Began holds.
 	Slots Slots `json:"slots,omitempty"`
+	// Node is the server's ID in its Cluster.
+	Node string `json:"node,omitempty"`
 }
 
 // Continues reports whether a stored term, which may be nil, is still that of the server. A client
@@ -51,6 +57,12 @@ func (t *Term) Continues(f *Facts, evictionWaived bool) bool {
 	return !policyChanged && (t.Pinned || !needsPins(f, evictionWaived))
 }
 
+// Overtaken reports whether the address led, at some moment in this term, to a later reign. That one may
+// have granted anything, so the term cannot continue.
+func (t *Term) Overtaken(seen *Term, at Time) bool {
+	return seen.Lineage == t.Lineage && seen.Generation > t.Generation && at > t.Began
+}
+
 func needsPins(f *Facts, evictionWaived bool) bool {
 	return f.Eviction != EvictsNothing && !evictionWaived
 }
@@ -58,7 +70,7 @@ func needsPins(f *Facts, evictionWaived bool) bool {
 // Begin returns a new term for a server whose stored term does not continue. The remembered term is
 // the last that this client knew at the address. Either may be nil.
 func Begin(id string, stored, remembered *Term, f *Facts, evictionWaived bool) Term {
-	t := Term{ID: id, Reign: f.Reign, Seal: id, Began: f.Now, Pinned: needsPins(f, evictionWaived)}
+	t := Term{ID: id, Reign: f.Reign, Seal: id, Lineage: id, Node: f.Node, Began: f.Now, Pinned: needsPins(f, evictionWaived)}
 	if stored != nil && stored.Pinned { // What was evicted is left only in its pin, whatever the policy is now.
 		t.Pinned = true
 	}
@@ -82,8 +94,8 @@ func Begin(id string, stored, remembered *Term, f *Facts, evictionWaived bool) T
 	// grants from before it started. A client that knew another term knows better: its address may
 	// now lead to a server that has been up for long, and has nothing of the old one's. So does another
 	// process's record: it may have come with a backup, while that process went on granting. On a
-	// Cluster it may only have come with a slot.
-	firstUse := stored == nil || len(stored.Slots) > 0 && !stored.sameProcess(f)
+	// Cluster the record of another node has only come with a slot.
+	firstUse := stored == nil || slices.Contains(f.OtherNodes, stored.Node)
 	if remembered == nil && firstUse && f.Intact && f.Promotion == "" && f.Started != 0 {
 		t.Began = min(f.Started, f.Now)
 	} else {
@@ -104,10 +116,12 @@ func (t *Term) inherit(old *Term, f *Facts) {
 	if old.Sentinels.Count >= t.Sentinels.Count {
 		t.Sentinels = old.Sentinels
 	}
+	t.Lineage, t.Generation = cmp.Or(old.Lineage, t.Lineage), old.Generation
 	if old.Matches(f) {
 		t.Seal, t.Replicas.Addresses, t.Deposed = old.Seal, old.Replicas.Addresses, old.Deposed
 		t.Arrivals = old.Arrivals
 	} else {
+		t.Generation++
 		t.Arrivals = old.Arrivals.all(awaited)
 		t.Sentinels.forgetPrimary(f.Promotion != "" && !f.NeverReplica)
 	}
@@ -137,6 +151,8 @@ func (t *Term) Absorb(f *Facts) {
 // that they will never come back as a primary.
 func (t *Term) WriteOff(f *Facts) {
 	t.Replicas, t.Sentinels, t.History = Replicas{}, Sentinels{}, f.History
+	t.Arrivals = maps.Clone(t.Arrivals)
+	delete(t.Arrivals, unlisted)
 	t.Absorb(f)
 }
 
@@ -159,7 +175,8 @@ func (t *Term) Depose(id string, now Time) {
 // Restart starts a new term in the same reign, for a server that may have lost some of its locks.
 func (t *Term) Restart(id string, now Time) {
 	t.ID, t.Began = id, now
-	t.Witnessed, t.Predecessor, t.Replicas.Excused = 0, Predecessor{}, 0
+	t.Witnessed, t.Predecessor = 0, Predecessor{}
+	t.Replicas.Excused, t.Replicas.Absence = 0, Absence{}
 }
 
 // GraceLeft returns for how much longer a client with this grace must ask for no grant. The term may

@@ -3,7 +3,7 @@ package script
 import (
 	"encoding/json"
 	"errors"
-	"strconv"
+	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -42,7 +42,8 @@ func EncodeTerm(term *safety.Term) string {
 // stamp returns what a batch compares, to know that its client's idea of the term is good enough:
 // the term's ID, and how many replicas must acknowledge a write.
 func stamp(term *safety.Term) string {
-	return term.ID + strconv.Itoa(term.Replicas.Count) + "-" + strconv.Itoa(term.Replicas.Excused)
+	r := &term.Replicas
+	return fmt.Sprintf("%s%d-%d-%d", term.ID, r.Count, r.Excused, r.Absence.Count)
 }
 
 // A TermReply is the answer to ReadTerm or WriteTerm.

@@ -143,7 +143,7 @@ func (n *node) sight(l *look, sent time.Time) (*sighting, error) {
 	s.lookAlways = (old || !stock) && (f.RunID != "" || f.Started != 0 || f.Fingerprint != "")
 
 	if l.shard != nil {
-		f.MinReplicas = max(f.MinReplicas, l.shard.replicas)
+		f.MinReplicas, f.Node, f.OtherNodes = max(f.MinReplicas, l.shard.replicas), l.shard.ID, l.shard.otherIDs
 	} else if l.noSentinels {
 		f.MinSentinels = n.countSentinels(l.sentinels)
 	}
@@ -187,6 +187,7 @@ type shard struct {
 	replicas int
 	home     uint16             // the slot that has the record of the term
 	others   []conn.ClusterNode // the other primaries that have slots
+	otherIDs []string           // of all other nodes
 }
 
 // firstPlan returns the plan of a look at a server of which nothing is known. On a Cluster the record
@@ -210,6 +211,9 @@ func (n *node) firstPlan(ctx context.Context, via *conn.Server) (plan, error) {
 		p.shard.ClusterNode = table[i]
 	}
 	for _, node := range table {
+		if !node.Myself {
+			p.shard.otherIDs = append(p.shard.otherIDs, node.ID)
+		}
 		if node.Primary == p.shard.ID {
 			p.shard.replicas++
 		} else if !node.Myself && len(node.Slots) > 0 {

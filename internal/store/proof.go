@@ -17,16 +17,11 @@ const lagMemory = 3 * time.Second
 // acks is what a node expects of its replicas.
 type acks struct {
 	expected  atomic.Int64
-	returns   atomic.Int64 // how often that has risen
 	shortfall atomic.Pointer[time.Time]
 	waitErr   atomic.Pointer[error] // why the server cannot WAIT
 }
 
-func (a *acks) expect(count int) {
-	if a.expected.Swap(int64(count)) < int64(count) {
-		a.returns.Add(1)
-	}
-}
+func (a *acks) expect(count int) { a.expected.Store(int64(count)) }
 
 // expectAcks waits for the replicas that keep up, so that a dead or loading one stops nothing.
 func (n *node) expectAcks(v *view, sameReign bool) {
@@ -45,6 +40,11 @@ func (n *node) isOwnProof(v *view) bool {
 		return *required == 0 // which waives the risk of a failover
 	}
 	return v.term.Replicas.Count == 0
+}
+
+func (n *node) waivesReplicas() bool {
+	required := n.store.config.ReplicaAcks
+	return required != nil && *required == 0
 }
 
 // queueWait adds the one WAIT that serves all the writes before it, if there is a replica to wait for.
@@ -92,8 +92,8 @@ func (n *node) verdict(v *view, w safety.Write, mayBlock bool) (p proof, decided
 		}
 		return p, true, n.unproven("%d replicas acknowledged the write, and replica_acks demands %d", w.Acked, *required)
 	}
-	if v.term.Returned(w.Acked) {
-		n.inBackground(&n.excusing, func() { n.excuse(v, w.Acked, true) })
+	if v.term.Replicas.Returned(w.Acked) {
+		n.inBackground(&n.returning, func() { n.amendReplicas(v, func(r *safety.Replicas, _ safety.Time) { r.Return(w.Acked) }) })
 	}
 	proven, askFrom := v.term.Judge(w)
 	if proven {
@@ -103,19 +103,10 @@ func (n *node) verdict(v *view, w safety.Write, mayBlock bool) (p proof, decided
 	if !ok && !mayBlock {
 		return p, false, nil
 	}
-	pause, returns := time.Until(askFrom) > 0, n.returns.Load()
-	missing := n.expected.Load() <= int64(w.Acked)
-	if pause { // If there is a successor already, the pause is in vain.
-		if _, err = n.testimony(v, w.Answered); err == nil {
-			fault.Sleep(n.store.ctx, time.Until(askFrom))
-		}
-	}
-	if !ok && err == nil {
+	if time.Until(askFrom) > 0 {
+		asked, err = n.outlastAbsence(v, w)
+	} else if !ok {
 		asked, err = n.testimony(v, askFrom)
-	}
-	// The proof says nothing of a replica that came back meanwhile, and may have left again.
-	if pause && err == nil && missing && n.returns.Load() == returns {
-		n.excuse(v, w.Acked, false)
 	}
 	return proof{safety.ProofByWitnesses(w, asked), n.contested(asked, true)}, true, err
 }
@@ -131,11 +122,31 @@ func (n *node) contested(at time.Time, witnessed bool) (until time.Time) {
 	return until
 }
 
-// excuse records how many replicas may be missing from a lasting write. If that fails, the next one tries again.
-func (n *node) excuse(v *view, acked int, returned bool) {
-	_ = n.amend(v, func(t *safety.Term, _ *sighting) {
-		if t.Replicas.Count == v.term.Replicas.Count && (!returned || t.Returned(acked)) {
-			t.Excuse(acked)
+// outlastAbsence pauses until the witnesses would know if a replica that a write lacks had been promoted,
+// and returns when they confirmed the primary. It then excuses the replica. If that fails, the next
+// lasting write pauses too.
+func (n *node) outlastAbsence(v *view, w safety.Write) (asked time.Time, err error) {
+	var absence safety.Absence
+	missing := func() bool { return n.expected.Load() <= int64(w.Acked) }
+	if missing() {
+		n.amendReplicas(v, func(r *safety.Replicas, now safety.Time) { absence = r.Miss(w.Acked, now) })
+	}
+	askFrom := time.Now().Add(safety.WitnessLag)
+	if _, err = n.testimony(v, w.Answered); err != nil { // If there is a successor already, the pause is in vain.
+		return asked, err
+	}
+	fault.Sleep(n.store.ctx, time.Until(askFrom))
+	if asked, err = n.testimony(v, askFrom); err == nil && missing() {
+		n.amendReplicas(v, func(r *safety.Replicas, _ safety.Time) { r.Excuse(absence) })
+	}
+	return asked, err
+}
+
+// amendReplicas does nothing if their number has changed since the view.
+func (n *node) amendReplicas(v *view, change func(*safety.Replicas, safety.Time)) {
+	_ = n.amend(v, func(t *safety.Term, s *sighting) {
+		if t.Replicas.Count == v.term.Replicas.Count {
+			change(&t.Replicas, s.facts.Now)
 		}
 	})
 }

@@ -95,13 +95,23 @@ func (n *node) confirm() {
 	ctx, cancel := context.WithTimeout(n.store.ctx, safety.WitnessLag)
 	defer cancel()
 	for v := n.last.Load(); v.term.Unproven; v = n.last.Load() {
-		if result := n.prove(v); result.Err == nil {
-			_ = n.amend(v, func(t *safety.Term, _ *sighting) { t.Confirm(v.serverTime(result.Proof)) })
+		if proof, err := n.firstProof(v); err == nil {
+			_ = n.amend(v, func(t *safety.Term, _ *sighting) { t.Confirm(v.serverTime(proof)) })
 		}
 		if n.last.Load().term.Unproven && !fault.Sleep(ctx, outageMemory) {
 			return
 		}
 	}
+}
+
+// firstProof returns a proof that holds for every client. One that rests on this client's waiver does not.
+func (n *node) firstProof(v *view) (time.Time, error) {
+	if n.waivesReplicas() && v.term.Replicas.Count > 0 {
+		asked, err := n.testimony(v, time.Now())
+		return asked.Add(-safety.WitnessLag), err
+	}
+	result := n.prove(v)
+	return result.Proof, result.Err
 }
 
 // seekHandOver asks the replicas of a promoted server whether one is its predecessor, and lost nothing.

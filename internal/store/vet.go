@@ -149,6 +149,9 @@ func (n *node) settleTerm(change amendment) (*sighting, error) {
 		}
 		n.noteAnswer(s.sent, s.received)
 		continues := s.Term.Continues(&s.facts, n.store.config.AllowEviction)
+		if continues && last != nil && s.shard == nil {
+			continues = !s.Term.Overtaken(last.term, s.serverTime(last.sent))
+		}
 		if !continues && !p.deep {
 			p.deep, p.write = true, nil
 			continue

@@ -46,7 +46,7 @@ func (n *node) publish(s *sighting) *view {
 		grace = 0
 	}
 	left, mayOpen := v.term.GraceLeft(s.facts.Now, grace)
-	v.mayOpen = mayOpen
+	v.mayOpen = mayOpen || n.waivesReplicas()
 	left = max(left, v.term.Arrivals.GraceLeft(n.server.Addr(), s.facts.Now, grace))
 	if left > 0 {
 		v.opens = s.received.Add(left)
@@ -96,7 +96,9 @@ func (v *view) homeKey() script.Key {
 }
 
 // serverTime returns a moment on the server's clock that is no earlier than one on this process's.
-func (v *view) serverTime(local time.Time) safety.Time { return v.facts.Now.Add(local.Sub(v.sent)) + 1 }
+func (s *sighting) serverTime(local time.Time) safety.Time {
+	return s.facts.Now.Add(local.Sub(s.sent)) + 1
+}
 
 type heading struct {
 	millis int64
@@ -159,7 +161,7 @@ func (e *graceError) Error() string {
 	case e.term.Unproven && e.left == 0:
 		return "nothing has yet shown this server to be the primary, since a replica is missing and its witnesses have not confirmed it"
 	case e.term.Deposed == e.term.Began:
-		why = "may have been replaced by one of its replicas"
+		why = "may have been replaced by one of its replicas (if that has left for good, run: holdfast forget --replicas)"
 	case e.term.Promotion != "" && e.term.Replicas.Count > 0:
 		why = "has been promoted, or has lost data"
 	}

@@ -17,6 +17,7 @@ import (
 type witnessing struct {
 	acks
 	sentinels sentinels
+	silences  sync.Map // for each replica that did not answer in time, when that was
 
 	asking    sync.Mutex // held throughout, so that one goroutine asks for all
 	confirmed atomic.Pointer[confirmation]
@@ -24,7 +25,7 @@ type witnessing struct {
 	refusedBy error
 
 	// Each is set while that chore runs in the background.
-	refreshing, excusing, confirming, handingOver, listening, counting, pinning atomic.Bool
+	refreshing, returning, confirming, handingOver, listening, counting, pinning atomic.Bool
 }
 
 type confirmation struct {
@@ -100,8 +101,13 @@ func (n *node) seekTestimony(term string, from time.Time) (asked time.Time, err 
 	case heard:
 		testimony, witnesses = v.term.BySentinels(opinions), "the sentinels"
 	default:
+		succeeded := make(chan bool)
+		go func() { succeeded <- n.hasSuccessor(v) }()
 		address = n.server.Addr()
 		testimony, witnesses = v.term.ByAddress(n.askAddress(v), v.facts.Now), "new connections to the address"
+		if <-succeeded {
+			testimony, witnesses = safety.Superseded, "its former replicas"
+		}
 	}
 
 	if testimony == safety.Confirmed {
@@ -117,7 +123,8 @@ func (n *node) seekTestimony(term string, from time.Time) (asked time.Time, err 
 	if testimony == safety.Superseded {
 		id := newTermID()
 		_ = n.amend(v, func(t *safety.Term, s *sighting) { t.Depose(id, s.facts.Now) }) // If it fails, others get no proof either.
-		err = n.unproven("%s show that another server has become the primary", witnesses)
+		err = n.unproven("%s show that another server has become the primary "+
+			"(if that one has left for good, run: holdfast forget --replicas)", witnesses)
 	}
 	n.server.DropIdle(n.store.ctx)
 	n.store.deployment.Reroute(n.store.ctx)

@@ -32,6 +32,7 @@ func TestGraceThatAnotherAddressSawOutStillExcludes(t *testing.T) {
 	t.Parallel()
 	d, address := behindAnAddress(t)
 	c := veteran(t, d.connect())
+	d.replica.Front.Refuse() // Clients cannot ask it whether it is in use.
 	d.replica.Promote()
 	holder := acquire(t, c.Mutex("job"))
 	veteran(t, d.replica.Client())

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -18,6 +19,8 @@ type client struct {
 	ttl     time.Duration
 	asking  time.Duration // how long witnesses take to answer it
 	lazy    bool          // its upkeep is always late
+	direct  *server       // where its address leads, if it has one of its own
+	walled  bool          // it reaches no server but by its address
 	dials   int
 	heard   []safety.Opinion
 	memory
@@ -63,6 +66,17 @@ func (c *client) now() time.Time { return origin.Add(c.at(c.w.now)) }
 
 func (c *client) sleepUntil(t time.Time) { c.w.sleep(c.when(t.Sub(origin)) - c.w.now + 1) }
 
+// address is empty where the client is told which server to use.
+func (c *client) address() string {
+	switch {
+	case c.direct != nil:
+		return c.direct.addr
+	case c.w.topology == answering, c.w.topology == cluster:
+		return ""
+	}
+	return "shared"
+}
+
 func (c *client) travel() {
 	if c.latency > 0 {
 		c.w.sleep(c.w.upTo(c.latency))
@@ -96,6 +110,13 @@ func (c *client) vet(change func(*safety.Term, safety.Time)) bool {
 		remembered = c.view.term
 	}
 	term, f := w.settle(s, remembered)
+	if remembered != nil && w.topology != cluster && s.term != nil && term.ID == s.term.ID &&
+		term.Overtaken(remembered, f.Now.Add(c.view.taken.Sub(c.now()))+1) {
+		term = safety.Begin(w.newID(), s.term, remembered, &f, false)
+	}
+	if c.address() != "" {
+		term.Arrive(c.address(), f.Now)
+	}
 	if change != nil && term.ID == c.view.term.ID {
 		change(&term, f.Now)
 	}
@@ -105,6 +126,7 @@ func (c *client) vet(change func(*safety.Term, safety.Time)) bool {
 	}
 	w.noteLook(s)
 	left, mayOpen := term.GraceLeft(f.Now, safety.Grace)
+	left = max(left, term.Arrivals.GraceLeft(c.address(), f.Now, safety.Grace))
 	c.view = view{server: s, term: s.term, facts: f, taken: c.now(), opens: c.now().Add(left), mayOpen: mayOpen}
 	c.expected = w.inStep(s)
 	return true
@@ -162,6 +184,7 @@ func sameRecord(a, b *safety.Term) bool {
 	r, q, s, z := &a.Replicas, &b.Replicas, &a.Sentinels, &b.Sentinels
 	return a.ID == b.ID && a.Reign == b.Reign && a.History == b.History && a.Began == b.Began && a.Unproven == b.Unproven &&
 		a.Deposed == b.Deposed && a.Predecessor == b.Predecessor && a.Witnessed == b.Witnessed && a.Eviction == b.Eviction &&
+		a.WitnessedAt == b.WitnessedAt && maps.Equal(a.Arrivals, b.Arrivals) && r.Absence == q.Absence &&
 		r.Count == q.Count && r.Excused == q.Excused && slices.Equal(r.Addresses, q.Addresses) && slices.Equal(a.Slots, b.Slots) &&
 		s.Count == z.Count && s.Primary == z.Primary && s.Epoch == z.Epoch && slices.Equal(s.Addresses, z.Addresses)
 }
@@ -170,7 +193,7 @@ func sameRecord(a, b *safety.Term) bool {
 func (c *client) inTerm() bool {
 	s, t := c.server, c.view.term
 	return slices.Contains(s.seals, t.Seal) && s.term != nil && s.term.ID == t.ID &&
-		s.term.Replicas.Count == t.Replicas.Count && s.term.Replicas.Excused == t.Replicas.Excused &&
+		s.term.Replicas.Count == t.Replicas.Count && s.term.Replicas.Excused == t.Replicas.Excused && s.term.Replicas.Absence.Count == t.Replicas.Absence.Count &&
 		(!s.pinsLost || c.view.facts.Eviction != safety.EvictsAnything)
 }
 

@@ -19,6 +19,12 @@ var clusterTraps = []scene{
 		w.moveSlot()
 		w.takeOver()
 	}},
+	{"a record that comes with a slot costs no grace", []topology{cluster}, 0, saysAll, func(w *world) {
+		w.idleHolder(second).release()
+		w.moveSlot()
+		w.neighbour.term = w.primary.term
+		w.expectGrant(w.newClient(grace), contended, 0)
+	}},
 	{"a slot does not end the grace of the node that it comes to", []topology{cluster}, 0, saysAll, func(w *world) {
 		w.moveSlot()
 		w.flush(w.primary)

@@ -223,15 +223,15 @@ func (w *world) evict(s *server) {
 	w.wrote(s)
 }
 
-// moveSlot moves the locks to the other shard, if no stale primary still claims them. A slot comes
-// back only to a node whose term has recorded its leaving.
+// moveSlot moves the locks to the other shard, unless a stale primary may still be granting them.
+// A slot comes back only to a node whose term has recorded its leaving.
 func (w *world) moveSlot() {
 	from, to := w.primary, w.neighbour
 	if w.slotAway {
 		from, to = to, from
 	}
-	rival := slices.ContainsFunc(w.servers, func(s *server) bool { return s != w.primary && s.isPrimary() })
-	if to == nil || rival || !from.isPrimary() || !to.isPrimary() || w.primary.cut || w.inStep(w.primary) < w.replicas {
+	rival := w.now < w.formerUntil+noticing && slices.ContainsFunc(w.servers, func(s *server) bool { return s != w.primary && s.isPrimary() })
+	if to == nil || rival || !from.isPrimary() || !to.isPrimary() || w.primary.cut {
 		return
 	}
 	if to.term != nil {

@@ -39,9 +39,9 @@ type promotion struct {
 // noteWrite returns the promotion, if any, that has doomed a write. While a replica is missing, writes
 // are as durable as the primary alone, so those that miss no more replicas than before are exempt.
 //
-// A replica counts as missing until a write that finds it back is over, and so are the lasting writes
+// A replica counts as missing until a write that finds it back is over, and so are the writes
 // that missed it.
-func (w *world) noteWrite(s *server, acked int, lasting bool) (doom *promotion, over func()) {
+func (w *world) noteWrite(s *server, acked int) (doom *promotion, over func()) {
 	missing := max(len(s.counted), w.replicas) - acked
 	if p := s.successor; p != nil && (p.missing == 0 || missing > p.missing) {
 		doom = p
@@ -51,9 +51,6 @@ func (w *world) noteWrite(s *server, acked int, lasting bool) (doom *promotion, 
 	return doom, func() {
 		if i := slices.Index(s.pending, pending); i >= 0 {
 			s.pending = slices.Delete(s.pending, i, i+1)
-		}
-		if lasting {
-			s.missing = max(s.missing, missing)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package model
 
 import (
+	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/safety"
@@ -28,7 +29,7 @@ func (c *client) write(lasting, mustLast bool, apply func(*server) bool) (r rece
 	}
 	w.wrote(s)
 	write.Acked = w.inStep(s)
-	doom, over := w.noteWrite(s, write.Acked, mustLast)
+	doom, over := w.noteWrite(s, write.Acked)
 	defer over()
 	if c.expected = write.Acked; write.Acked < write.Awaited {
 		w.sleep(safety.AckTimeout)
@@ -42,19 +43,25 @@ func (c *client) write(lasting, mustLast bool, apply func(*server) bool) (r rece
 }
 
 func (c *client) verdict(term *safety.Term, write safety.Write) (receipt, bool) {
-	if term.Returned(write.Acked) {
-		c.vet(func(t *safety.Term, _ safety.Time) {
-			if t.Returned(write.Acked) {
-				t.Excuse(write.Acked)
+	amend := func(change func(*safety.Replicas, safety.Time)) {
+		c.vet(func(t *safety.Term, now safety.Time) {
+			if t.ID == term.ID && t.Replicas.Count == term.Replicas.Count {
+				change(&t.Replicas, now)
 			}
 		})
+	}
+	if term.Replicas.Returned(write.Acked) {
+		amend(func(r *safety.Replicas, _ safety.Time) { r.Return(write.Acked) })
 	}
 	proven, askFrom := term.Judge(write)
 	if proven {
 		return receipt{write.Sent, write.Sent, c.contested(write.Sent, false)}, true
 	}
 	pause := askFrom.After(c.now())
+	var absence safety.Absence
 	if pause {
+		amend(func(r *safety.Replicas, now safety.Time) { absence = r.Miss(write.Acked, now) })
+		askFrom = c.now().Add(safety.WitnessLag)
 		if _, ok := c.testimony(term.ID, write.Answered); !ok {
 			return receipt{}, false
 		}
@@ -64,11 +71,7 @@ func (c *client) verdict(term *safety.Term, write safety.Write) (receipt, bool) 
 	if !ok {
 		return receipt{}, false
 	} else if pause {
-		c.vet(func(t *safety.Term, _ safety.Time) {
-			if t.Replicas.Count == term.Replicas.Count {
-				t.Excuse(write.Acked)
-			}
-		})
+		amend(func(r *safety.Replicas, _ safety.Time) { r.Excuse(absence) })
 	}
 	c.w.tally.witnessed++
 	return receipt{write.Sent, safety.ProofByWitnesses(write, asked), c.contested(asked, true)}, true
@@ -91,19 +94,22 @@ func (c *client) testimony(id string, from time.Time) (asked time.Time, ok bool)
 	if !c.vet(nil) || c.view.term.ID != id {
 		return asked, false
 	}
-	if age, shared := c.view.term.SharedTestimony(c.view.facts.Now, ""); shared && !c.now().Add(-age).Before(from) {
+	if age, shared := c.view.term.SharedTestimony(c.view.facts.Now, c.address()); shared && !c.now().Add(-age).Before(from) {
 		return c.now().Add(-age), true
 	}
 
 	testimony, opinions, asked := c.ask()
-	stamp := c.serverTime(asked)
+	stamp, witness := c.serverTime(asked), ""
+	if c.view.term.Sentinels.Count == 0 {
+		witness = c.address()
+	}
 	c.travel()
 	switch testimony {
 	case safety.Confirmed:
 		c.confirmed = confirmation{id, asked}
 		c.vet(func(t *safety.Term, _ safety.Time) {
 			t.Hear(opinions, stamp)
-			t.ShareTestimony(stamp, "")
+			t.ShareTestimony(stamp, witness)
 		})
 		return asked, true
 	case safety.Superseded:
@@ -139,6 +145,12 @@ func (c *client) ask() (_ safety.Testimony, opinions []safety.Opinion, asked tim
 			}
 		}
 		return term.BySentinels(opinions), opinions, c.now()
+	}
+	for _, r := range w.servers {
+		inReach := !c.walled && r.isPrimary() && r.cut == c.cut && slices.Contains(term.Replicas.Addresses, r.addr)
+		if inReach && term.SucceededBy(new(w.facts(r)), r.term) {
+			return safety.Superseded, nil, c.now()
+		}
 	}
 	reached := make([]safety.Facts, 0, 4)
 	for range safety.AddressWitnesses {

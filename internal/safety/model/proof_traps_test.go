@@ -162,6 +162,18 @@ var proofTraps = []scene{
 		w.sleep(second)
 		w.expect(!c.commit(), "the old primary confirms nothing")
 	}},
+	{"a replica returns during a pause, and only another client sees it", replicated, 1, saysAll, func(w *world) {
+		pausing, other, r := w.idleHolder(second), w.newClient(grace), w.replica(0)
+		pausing.dns, other.dns = stale, stale
+		w.load(r, 2*second)
+		w.spawn(func() { pausing.commit() })
+		w.sleep(3 * second)
+		w.expect(other.commit(), "the replica acknowledges a commit")
+		w.mustPromote(r, maxLag)
+		w.sleep(2500 * ms)
+		other.acquire(spare)
+		w.expect(!other.commit() || other.view.server == r, "the old primary confirms nothing")
+	}},
 	{"one replica returns as another is promoted", replicated, 2, saysAll, func(w *world) {
 		c := w.idleHolder(grace)
 		w.load(w.replica(0), 10*second)

@@ -63,7 +63,7 @@ func runRandom(seed uint64, logf func(string, ...any)) *world {
 		for range 2 + w.rng.IntN(2) {
 			c := w.newClient(pick(w, 2*second, 5*second, grace, grace, 30*second))
 			c.dns, c.latency = pick(w, prompt, stale, balanced, alternating), pick(w, 0, 0, 0, 30*ms, 600*ms)
-			c.lazy = w.oneIn(4)
+			c.lazy, c.walled = w.oneIn(4), w.oneIn(2)
 			w.spawn(func() { c.work(&calm) })
 		}
 		w.sleep(w.upTo(2 * second))
@@ -77,7 +77,7 @@ func runRandom(seed uint64, logf func(string, ...any)) *world {
 		w.sleep(w.upTo(grace))
 		w.mend()
 		calm = true
-		w.expectGrant(w.newClient(grace), spare, 12*second+w.listening())
+		w.expectGrant(w.newClient(grace), spare, 12*second+w.listening()+w.distrust())
 	})
 	return w
 }
@@ -86,6 +86,15 @@ func runRandom(seed uint64, logf func(string, ...any)) *world {
 func (w *world) listening() time.Duration {
 	if w.topology == announcing {
 		return safety.HelloPeriod
+	}
+	return 0
+}
+
+// distrust is what a balancer adds to a bound if it has just led to two primaries. The address proves
+// nothing for one lag, and a replica may give the first proof at the end of that.
+func (w *world) distrust() time.Duration {
+	if t := w.primary.term; w.topology == address && t != nil && t.Deposed != 0 {
+		return max(safety.WitnessLag-w.timeOn(w.primary).Sub(t.Deposed), 0)
 	}
 	return 0
 }

@@ -159,6 +159,14 @@ func (w *world) facts(s *server) safety.Facts {
 			f.Replicas = append(f.Replicas, r.addr)
 		}
 	}
+	if w.topology == cluster {
+		f.Node = s.addr
+		for _, other := range append(slices.Clip(w.servers), w.neighbour) {
+			if other != s {
+				f.OtherNodes = append(f.OtherNodes, other.addr)
+			}
+		}
+	}
 	switch {
 	case w.topology == cluster && s != w.neighbour:
 		f.MinReplicas = w.replicas

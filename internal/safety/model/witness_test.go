@@ -73,6 +73,8 @@ func (w *world) route(c *client) *server {
 	s := w.owner()
 	c.dials++
 	switch {
+	case c.direct != nil:
+		s = c.direct
 	case c.cut && !s.cut && w.topology != address: // A stale primary can be reached by its neighbours.
 		for _, near := range w.servers {
 			if near.cut && near.isPrimary() {

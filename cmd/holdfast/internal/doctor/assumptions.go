@@ -18,8 +18,14 @@ var assumed = []struct {
 		func(p *primary) bool { return p.waitsForReplicas() && p.endpoint.ReplicaAcks == nil },
 	},
 	{
-		"the address does not lead to two primaries for over " + safety.WitnessLag.String() + ", nor move to an unrelated server that has long been up",
+		"with no replica in reach to tell, the address does not lead to two primaries for over " + safety.WitnessLag.String() +
+			", nor move to a server that has long been up and knows nothing of this one",
 		(*primary).reliesOnAddress,
+	},
+	{"no slot leaves a shard just after its failover", func(p *primary) bool { return len(p.cluster) > 1 && p.mayFailOver() }},
+	{
+		"a replaced primary that was flushed or restarted is demoted within a grace",
+		func(p *primary) bool { return p.sentinels.heard > 0 && p.sentinels.answered <= p.sentinels.count/2 },
 	},
 	{"a change of the eviction policy is noticed within a second", func(p *primary) bool { return p.term.Eviction != safety.EvictsUnknown }},
 	{

@@ -50,7 +50,7 @@ func (p *primary) sentinelsAsWitnesses() Finding {
 	case s.answered >= majority:
 		return fine(detail)
 	case s.listenErr != nil && s.answered == 0 && !p.endpoint.Sentinel():
-		return p.refused(s.listenErr, detail+"; their channel is forbidden, so holdfast relies on the address alone", sentinelRules)
+		return p.refused(s.listenErr, detail+"; their channel is forbidden, so holdfast relies on the address and the replicas", sentinelRules)
 	case s.listenErr != nil:
 		return p.refused(s.listenErr, detail+"; their channel is forbidden, "+noProof, sentinelRules)
 	case s.heard >= majority:
