@@ -1,7 +1,7 @@
 -- Operations on any number of locks that have one owner. Extend and drop name no key that may be
 -- absent, so a holder can use them while Cluster moves its slot.
 
-definitions[#definitions + 1] = function()
+if wanted.take or wanted.extend or wanted.vacant or wanted.drop then
   local function readAll(keys)
     local values = call('MGET', unpack(keys))
     if pins then
@@ -39,8 +39,8 @@ definitions[#definitions + 1] = function()
     elseif not mayGrant then
       return {'grace'}
     elseif not heading then
-      fence = reserve(counter, '1')
-      heading = ARGV[4] .. format('%016d ', fence)
+      fence = newFences(1)
+      heading = format(HEADING, sub(manifest, $manifest.since), fence)
     end
     local record, expiry, writes, last = heading .. ticket, expiries[ttl], {}, 0
     for i = 1, n do
@@ -96,7 +96,9 @@ definitions[#definitions + 1] = function()
     end
     if outdated[1] and counter and (call('HGET', counter, 'fence') or 0) + 0 < claimed + 0 then
       call('HSET', counter, 'fence', format('%d', claimed))
-      heading = nil
+    end
+    if outdated[1] then -- Fences that the batch has taken already may be lower.
+      heading, spareFences = nil, 0
     end
   end
 
