@@ -35,3 +35,27 @@ func TestReplicasThatKeepMovingAreMissedInBoundedSpace(t *testing.T) {
 		}
 	}
 }
+
+func TestOneClientScansForUnpinnedKeysAndAnotherTakesOver(t *testing.T) {
+	start := Time(1e6)
+	late := start.Add(ScanTimeout + time.Second)
+	u := Unpinned{Cursor: "0"}
+	for i, step := range []struct {
+		scanner, cursor string
+		now             Time
+		want            Unpinned
+	}{
+		{"first", "", start, Unpinned{"0", "first", start}},
+		{"first", "", start, Unpinned{"0", "first", start}},
+		{"second", "", start, Unpinned{"0", "first", start}},
+		{"first", "42", start, Unpinned{"42", "first", start}},
+		{"second", "", late, Unpinned{"42", "second", late}},
+		{"first", "77", late, Unpinned{"42", "second", late}},
+		{"second", "0", late, Unpinned{}},
+		{"third", "", late, Unpinned{}},
+	} {
+		if u.Report(step.scanner, step.cursor, step.now); u != step.want {
+			t.Fatalf("step %d gave %+v, want %+v", i, u, step.want)
+		}
+	}
+}

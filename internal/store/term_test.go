@@ -3,6 +3,7 @@ package store_test
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net"
 	"strings"
 	"sync"
@@ -27,12 +28,11 @@ const (
 	aWhile = 1500 * time.Millisecond
 )
 
-// wantNewGrace checks that the grace of a store, which must be endless, counts from this contact.
-func wantNewGrace(t *testing.T, s *store.Store) {
+// wantGraceFrom checks that the grace of a store, which must be endless, began no earlier than a moment.
+func wantGraceFrom(t *testing.T, moment time.Time, s *store.Store) {
 	t.Helper()
-	contact := time.Now()
-	if early := contact.Sub(graceBegan(t, s)); early > 100*time.Millisecond {
-		t.Fatalf("the grace began %v before the first contact", early)
+	if early := moment.Sub(graceBegan(t, s)); early > 100*time.Millisecond {
+		t.Fatalf("the grace began %v too early", early)
 	}
 }
 
@@ -115,15 +115,14 @@ func TestEachOfManyAddressesHasAGraceOfItsOwn(t *testing.T) {
 	time.Sleep(aWhile)
 
 	for i := addresses - 1; i > 0; i-- {
-		wantNewGrace(t, via(i, restored))
+		wantGraceFrom(t, time.Now(), via(i, restored))
 	}
-	later := time.Now()
-	time.Sleep(aWhile)
-	if began := graceBegan(t, via(1, restored)); began.After(later.Add(aWhile)) {
+	before := storedTerm(t, restored).Arrivals
+	if contact(t, via(1, restored)); !maps.Equal(storedTerm(t, restored).Arrivals, before) {
 		t.Error("an address waits anew for each client")
 	}
-	if size := len(storedTerm(t, restored).Arrivals); size >= addresses {
-		t.Errorf("the record grew to %d addresses", size)
+	if len(before) >= addresses {
+		t.Errorf("the record grew to %d addresses", len(before))
 	}
 }
 
@@ -138,7 +137,7 @@ func TestRestoredClusterHasAGraceFromFirstContact(t *testing.T) {
 	contact(t, connect(old))
 	restore(old, restored)
 	time.Sleep(aWhile)
-	wantNewGrace(t, connect(restored))
+	wantGraceFrom(t, time.Now(), connect(restored))
 }
 
 func TestAddressThatMovesBackToAFormerPrimaryHasAGrace(t *testing.T) {
@@ -153,11 +152,12 @@ func TestAddressThatMovesBackToAFormerPrimaryHasAGrace(t *testing.T) {
 	busy, idle := open(t, address.Client(), store.Config{Grace: endless}), open(t, address.Client(), store.Config{Grace: endless})
 	contact(t, busy)
 	contact(t, idle)
+	successor.Kill()
 	time.Sleep(aWhile)
 
-	successor.Kill()
+	moved := time.Now()
 	address.LeadTo(former.Server)
-	wantNewGrace(t, busy)
+	wantGraceFrom(t, moved, busy)
 	term := storedTerm(t, former.Server).ID
 	if graceBegan(t, idle); storedTerm(t, former.Server).ID != term {
 		t.Error("each client that remembers the successor begins a term")
@@ -259,7 +259,10 @@ func TestReplicaThatAnotherClientSawReturnIsNotExcused(t *testing.T) {
 	shard.AwaitReplication()
 	other := open(t, primary.Client(), store.Config{ReplicaAcks: new(1)})
 	mustTake(t.Context(), t, other, "acknowledged")
-	time.Sleep(aWhile) // It tells the others in the background.
+	redistest.Eventually(t, patience, "the return to be recorded", func() bool {
+		r := storedTerm(t, primary.Server).Replicas
+		return r.Absence.Count == 0 && r.Excused == 0
+	})
 	replica.Promote()
 	address.Thaw()
 	<-over

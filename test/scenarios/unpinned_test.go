@@ -45,7 +45,7 @@ func TestWhatWasStoredBeforeAServerBeganToEvictOutlastsEviction(t *testing.T) {
 			check(t, err)
 			return string(got)
 		}
-		locks := []*holdfast.Lock{c.Mutex("token", longTTL), c.Shared("book", longTTL), c.Shared("book", longTTL)}
+		locks := []*holdfast.Lock{c.Mutex("token", longTTL), c.Mutex(strings.Repeat("long", 1000), longTTL), c.Shared("book", longTTL), c.Shared("book", longTTL)}
 		var tokens []string
 		for _, lock := range locks {
 			tokens = append(tokens, acquire(t, lock).Detach())
@@ -59,7 +59,7 @@ func TestWhatWasStoredBeforeAServerBeganToEvictOutlastsEviction(t *testing.T) {
 		check(t, err)
 
 		beginToEvict(t, server, c)
-		server.Evict(append(stored, "token", "book")...)
+		server.Evict(append(stored, "token", strings.Repeat("long", 1000), "book")...)
 		for _, token := range tokens {
 			_, err := c.Resume(within(t, patience), token)
 			check(t, err)
