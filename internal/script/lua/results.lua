@@ -1,6 +1,6 @@
 -- Operations on what outlasts a lease: the record of a run, its value, and a latch.
 
-if wanted.lastRun or wanted.describeRun or wanted.recordRun or wanted.recall or wanted.forget or wanted.arrive then
+if wanted.lastRun or wanted.describeRun or wanted.recordRun or wanted.recall or wanted.forget or wanted.arrive or wanted.pin then
   local function keep(key, value, lifetime, pin)
     lifetime = format('%d', lifetime)
     call('PEXPIRE', key, lifetime) -- After this, a server that is out of memory allows a write.
@@ -61,6 +61,23 @@ if wanted.lastRun or wanted.describeRun or wanted.recordRun or wanted.recall or 
     call('DEL', unpack(keys))
     for i = 1, pins and #keys or 0 do
       pins.dropLarge(keys[i])
+    end
+  end
+
+  -- pin(key, counters...; put or putLarge, beginning) pins a sorted set, or a string with that
+  -- beginning, that was stored before there were pins. It does nothing if one of the counters exists.
+  function operations.pin(keys, put, beginning)
+    local key, left = keys[1], call('PTTL', keys[1])
+    if not pins or left <= 0 or pins.left(key) > 0 or keys[2] and call('EXISTS', unpack(keys, 2)) > 0 then
+      return
+    end
+    local value = try('GET', key)
+    call('HDEL', counter, '') -- After any removal, a server that is out of memory allows a write.
+    if type(value) == 'string' and sub(value, 1, #beginning) == beginning then
+      pins[put](key, value, left)
+    elseif beginning == '' then
+      call('PERSIST', key)
+      pins.put(key, '', left)
     end
   end
 
