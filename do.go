@@ -3,6 +3,7 @@ package holdfast
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/conn"
@@ -74,7 +75,7 @@ func join(cause, err error) error {
 	if errors.Is(err, cause) {
 		return err
 	}
-	return errors.Join(cause, err)
+	return fmt.Errorf("%w; the function returned: %w", cause, err)
 }
 
 // workContext returns a context with the lease's values that ends with either the lease or ctx.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/lease"
+	"github.com/holdfast/holdfast/internal/safety"
 	"github.com/holdfast/holdfast/internal/script"
 )
 
@@ -37,7 +38,7 @@ func (c *Client) await(ctx context.Context, wait time.Duration, get func(context
 		} else if busy, ok := errors.AsType[*fault.Busy](err); ok && busy.Holder != nil && slices.Contains(abandoned, busy.Holder.ID) {
 			err, isGrace = errOwnTry, waiting.Err() == nil
 		}
-		if !isGrace || fault.Outlasts(err, ctx) || ctx.Err() != nil || inGrace > maxGraces*max(c.config.store.Grace, defaultTTL) {
+		if !isGrace || fault.Outlasts(err, ctx) || ctx.Err() != nil || inGrace > maxGraces*max(c.config.store.Grace, safety.Grace) {
 			if errors.Is(err, fault.ErrNoAnswer) && waiting.Err() != nil && ctx.Err() == nil {
 				err = fmt.Errorf("%w for a wait of %v", err, wait)
 			}
@@ -50,7 +51,7 @@ func (c *Client) await(ctx context.Context, wait time.Duration, get func(context
 		if wait > 0 {
 			left = max(left-paused.Sub(began), min(wait, time.Second))
 		}
-		limited, cancel := context.WithTimeout(ctx, defaultTTL)
+		limited, cancel := context.WithTimeout(ctx, safety.Grace)
 		backoff.Wait(limited, err)
 		cancel()
 		inGrace += time.Since(paused)

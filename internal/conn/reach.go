@@ -1,17 +1,32 @@
 package conn
 
 import (
+	"bufio"
 	"context"
+	"errors"
+	"io"
 	"net"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 )
 
+var errStranger = errors.New("the address cannot be trusted with the credentials")
+
 // Reach connects to a server that may well be gone, in the user's database. It dials by itself, since
 // go-redis would log each failure.
-func (s *Server) Reach(ctx context.Context, addr string, timeout time.Duration) (peer Peer, hangUp func(), err error) {
+//
+// The address may have passed to another program, so credentials go only to one that answers as Redis does.
+// Unless the caller trusts the address, they go only to a server that has the primary's certificate.
+func (s *Server) Reach(ctx context.Context, addr string, trusted bool, timeout time.Duration) (peer Peer, hangUp func(), err error) {
 	options := s.optionsAt(addr, timeout)
+	secret := options.Password != "" || options.OnConnect != nil || options.CredentialsProvider != nil ||
+		options.CredentialsProviderContext != nil || options.StreamingCredentialsProvider != nil
+	verifies := options.TLSConfig != nil && options.TLSConfig.ServerName != "" && !options.TLSConfig.InsecureSkipVerify
+	if secret && !trusted && !verifies {
+		return peer, nil, errStranger
+	}
 	dial := options.Dialer
 	if dial == nil {
 		dial = redis.NewDialer(options)
@@ -20,6 +35,11 @@ func (s *Server) Reach(ctx context.Context, addr string, timeout time.Duration) 
 	if err != nil {
 		return peer, nil, err
 	}
+	if secret {
+		if err := expectRedis(link, timeout); err != nil {
+			return peer, nil, errors.Join(err, link.Close())
+		}
+	}
 	options.DB = s.Database()
 	options.Dialer = func(context.Context, string, string) (net.Conn, error) { return link, nil }
 	peer = Peer{redis.NewClient(options)}
@@ -27,4 +47,14 @@ func (s *Server) Reach(ctx context.Context, addr string, timeout time.Duration) 
 		peer.Close()
 		_ = link.Close() // go-redis may never have taken it.
 	}, nil
+}
+
+func expectRedis(link net.Conn, timeout time.Duration) error {
+	_ = link.SetDeadline(time.Now().Add(timeout)) // The read reports a failure of these two.
+	_, _ = io.WriteString(link, "*1\r\n$4\r\nPING\r\n")
+	line, err := bufio.NewReader(link).ReadSlice('\n')
+	if word, _, _ := strings.Cut(strings.TrimSpace(string(line)), " "); err == nil && word != "+PONG" && word != "-NOAUTH" && word != "-NOPERM" {
+		return errStranger
+	}
+	return err
 }

@@ -97,9 +97,9 @@ func (n *Node) Follow(primary *Node) {
 	n.Do("config", "rewrite")
 }
 
-// HandOver has a primary swap roles with one of its replicas, by FAILOVER, which
+// Switchover has a primary swap roles with one of its replicas, by FAILOVER, which
 // loses no write.
-func (n *Node) HandOver(to *Node) {
+func (n *Node) Switchover(to *Node) {
 	n.t.Helper()
 	// FAILOVER waits for the replica to report the very last offset. Unless it has a timeout, the primary
 	// goes on pinging, ten times as often, and a slow replica stays one ping behind.

@@ -47,7 +47,7 @@ type Write struct {
 	Lasting        bool // it must outlive the grace
 }
 
-// Judge is the verdict on every write. If all known replicas acknowledged it, none has been promoted,
+// Judge decides on every write. If all known replicas acknowledged it, none has been promoted,
 // and the write is its own proof, as of its sending. Otherwise witnesses must confirm the primary,
 // and must be asked no earlier than the moment returned.
 func (t *Term) Judge(w Write) (proven bool, askFrom time.Time) {

@@ -26,7 +26,7 @@ type Term struct {
 	Unproven bool `json:"unproven,omitempty"`
 	// Deposed is when a successor was last seen.
 	Deposed Time `json:"deposed,omitempty"`
-	// Predecessor is set while a hand-over may yet turn out to have lost nothing.
+	// Predecessor is set while the promotion may yet turn out to be a switchover: one that lost nothing.
 	Predecessor Predecessor `json:"predecessor,omitzero"`
 	Arrivals    Arrivals    `json:"arrivals,omitempty"`
 
@@ -194,10 +194,10 @@ type Predecessor struct {
 	Began Time   `json:"began"` // on the predecessor's clock
 }
 
-// HandOver takes the facts of one of the server's replicas. If that is the predecessor's own process,
+// Switchover takes the facts of one of the server's replicas. If that is the predecessor's own process,
 // and it needed no more than a partial resync, then it had nothing that this server lacks. So its
 // term goes on here. The replica's facts must be no newer than now.
-func (t *Term) HandOver(replica *Facts, now Time) bool {
+func (t *Term) Switchover(replica *Facts, now Time) bool {
 	old := t.Predecessor
 	// A partial resync adopts the new history and keeps the old one. A full resync clears the old one.
 	if old.RunID == "" || replica.RunID != old.RunID || replica.History != t.History || replica.Promotion != t.Promotion {

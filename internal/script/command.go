@@ -78,8 +78,9 @@ func (b *Batch) arrange() sections {
 // writeManifest fills b.manifest, and b.runs with the TTLs and specs to which it refers.
 func (b *Batch) writeManifest(h *Header, s *sections) {
 	mayGrant, since := !b.Now.IsZero(), max(b.Now.UnixMilli(), 0)
-	const runCount = 3                                                                                  // its position
-	text := append(b.manifest[:0], byte(len(s.releases)), byte(len(s.renewals)), byte(len(s.takes)), 0, //nolint:gosec // See MaxBatch.
+	const runCount = 3 // its position
+	text := b.manifest[:0]
+	text = append(text, byte(len(s.releases)), byte(len(s.renewals)), byte(len(s.takes)), 0, //nolint:gosec // See MaxBatch.
 		bit(b.Checked), bit(mayGrant), bit(b.Proving), bit(b.SpreadOver != nil), bit(b.HandOn), ' ')
 	text = append(appendDigits(text, h.Floor, fenceLen), ' ')
 	text = append(appendDigits(text, since, millisLen), ' ')
@@ -102,7 +103,8 @@ func (b *Batch) writeManifest(h *Header, s *sections) {
 		if changed {
 			b.ttl, b.ttlArg = op.ttl, millis(op.ttl)
 		}
-		text = op.holder.append(append(text, mark(b.ttlArg, changed || n == 0)))
+		text = append(text, mark(b.ttlArg, changed || n == 0))
+		text = op.holder.append(text)
 	}
 	for n, i := range s.takes {
 		op := b.Ops[i]
@@ -113,7 +115,8 @@ func (b *Batch) writeManifest(h *Header, s *sections) {
 		text = append(append(text, mark(b.specArg, changed || n == 0)), op.holder.ID...)
 	}
 	text[runCount] = byte(len(b.runs)) //nolint:gosec // See MaxBatch.
-	b.manifest = append(text, h.Stamp...)
+	text = append(text, h.Stamp...)
+	b.manifest = text
 }
 
 func bit(set bool) byte {

@@ -97,7 +97,7 @@ func (c *commit) attempt(ctx context.Context) (outcome, unapplied error) {
 		}
 		return outcome, unapplied
 	}
-	if _, _, err := n.verdict(v, write, true); err != nil {
+	if _, _, err := n.proofOf(v, write, true); err != nil {
 		return fault.Errorf(fault.ErrUnavailable, "the server applied the commit, which may not last: %s", err.Error()), nil
 	}
 	return c.transaction.Err(), nil

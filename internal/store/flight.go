@@ -91,11 +91,11 @@ func (f *flight) fly(ctx context.Context, v *view, via *conn.Server) {
 	f.track(pipe, (*script.Op).Reads)
 	f.queueBatches(pipe)
 	f.track(pipe, (*script.Op).Renews)
-	patience := n.patience()
+	stallTime := n.stallTime()
 	if f.proving {
 		f.wait, f.write.Awaited = n.queueWait(pipe, v)
 		if f.wait.Sent() {
-			patience += 2 * safety.AckTimeout // Redis notices a timeout late.
+			stallTime += 2 * safety.AckTimeout // Redis notices a timeout late.
 		}
 	}
 	var full *look
@@ -108,7 +108,7 @@ func (f *flight) fly(ctx context.Context, v *view, via *conn.Server) {
 	}
 
 	if via == n.server {
-		f.due.Store(int64(now.Sub(f.boarded) + patience))
+		f.due.Store(int64(now.Sub(f.boarded) + stallTime))
 	}
 	if f.err = pipe.Send(); f.err != nil {
 		return

@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// A flight that is out for longer than minPatience, and much longer than the last one was, is
+	// A flight that is out for longer than minStallTime, and much longer than the last one was, is
 	// overtaken. After minGiveUp its calls fail, whatever timeouts go-redis has.
-	minPatience = 150 * time.Millisecond
-	minGiveUp   = 3 * time.Second
+	minStallTime = 150 * time.Millisecond
+	minGiveUp    = 3 * time.Second
 
 	// For this long after a failure, a server is taken to be down without another try.
 	outageMemory = 250 * time.Millisecond
@@ -39,10 +39,10 @@ type failure struct {
 
 func (n *node) roundTrip() time.Duration { return time.Duration(n.latest.Load()) }
 
-// patience doubles with each stall, since more copies get round a dead connection but would only
+// stallTime is how long a flight may be out. It doubles with each stall, since more copies get round a dead connection but would only
 // burden a slow server.
-func (n *node) patience() time.Duration {
-	return max(minPatience<<min(n.stalls.Load(), 3), 3*n.roundTrip())
+func (n *node) stallTime() time.Duration {
+	return max(minStallTime<<min(n.stalls.Load(), 3), 3*n.roundTrip())
 }
 
 func (n *node) giveUpAfter() time.Duration { return max(minGiveUp, 4*n.roundTrip()) }
@@ -120,7 +120,7 @@ func (n *node) probeOpening(*fault.Backoff) (over bool) {
 		return true
 	}
 	v, err := n.vet(nil)
-	return err != nil || v.isOpen(time.Now()) || v.term.ID != before.term.ID || before.mayBeHandOver() && !v.mayBeHandOver()
+	return err != nil || v.isOpen(time.Now()) || v.term.ID != before.term.ID || before.mayBeSwitchover() && !v.mayBeSwitchover()
 }
 
 // A gate holds back any number of callers, while one goroutine probes for them.

@@ -149,7 +149,7 @@ func (n *node) depart(f *flight) bool {
 	defer n.mu.Unlock()
 	n.active = true
 	if n.watchdog == nil {
-		n.watchdog = time.AfterFunc(minPatience/3, n.watch)
+		n.watchdog = time.AfterFunc(minStallTime/3, n.watch)
 	}
 	taken, now := 0, time.Now()
 	for size := 0; taken < len(n.pending) && size < maxFlight; taken++ {
@@ -201,7 +201,7 @@ func (n *node) watch() {
 		due := time.Duration(f.due.Load())
 		limit := due
 		if due == 0 && n.store.Draining() { // It is waiting for a look, which has timeouts of its own.
-			limit = minPatience
+			limit = minStallTime
 		}
 		if limit == 0 || time.Since(f.boarded) < limit {
 			return false
@@ -220,7 +220,7 @@ func (n *node) watch() {
 	}
 	n.active = false
 	if len(n.flights) > 0 || n.resting > 0 {
-		n.watchdog.Reset(minPatience / 3)
+		n.watchdog.Reset(minStallTime / 3)
 	} else {
 		n.watchdog = nil
 	}

@@ -80,9 +80,9 @@ func (n *node) countAcks(wait conn.Command, awaited int) int {
 	return acked
 }
 
-// verdict returns the proof of a write, or why there is none. If witnesses must be asked, it asks them
+// proofOf returns the proof of a write, or why there is none. If witnesses must be asked, it asks them
 // when mayBlock is set, and otherwise reports that it has not decided.
-func (n *node) verdict(v *view, w safety.Write, mayBlock bool) (p proof, decided bool, err error) {
+func (n *node) proofOf(v *view, w safety.Write, mayBlock bool) (p proof, decided bool, err error) {
 	if n.isOwnProof(v) {
 		return proof{asOf: w.Sent}, true, nil
 	}
@@ -151,7 +151,7 @@ func (n *node) amendReplicas(v *view, change func(*safety.Replicas, safety.Time)
 	})
 }
 
-// proofOfFlight holds the verdicts on a flight's writes: index 0 for ordinary writes, and 1 for lasting ones.
+// proofOfFlight holds the proofs of a flight's writes: index 0 for ordinary writes, and 1 for lasting ones.
 type proofOfFlight [2]struct {
 	judged, decided bool
 	proof           proof
@@ -165,7 +165,7 @@ type undecidedCall struct {
 	result Result
 }
 
-// apply ends a call with the verdict on its write, or leaves it to settle if there is none yet.
+// apply ends a call with the proof of its write, or leaves it to settle if that is not decided yet.
 func (p *proofOfFlight) apply(f *flight, e entry, r Result) {
 	part, w := &p[0], f.write
 	closing := e.op.Releases() && f.node.store.Draining() // Close does not wait until its releases are durable.
@@ -174,7 +174,7 @@ func (p *proofOfFlight) apply(f *flight, e entry, r Result) {
 		part = &p[1]
 	}
 	if !part.judged {
-		part.proof, part.decided, part.err = f.node.verdict(f.view, w, false)
+		part.proof, part.decided, part.err = f.node.proofOf(f.view, w, false)
 		part.judged = true
 	}
 	if !part.decided {
@@ -191,13 +191,13 @@ func (p *proofOfFlight) settle(f *flight) {
 		if len(p[i].waiting) > 0 {
 			w := f.write
 			w.Lasting = i == 1
-			go f.node.awaitVerdict(f.view, w, p[i].waiting)
+			go f.node.awaitProof(f.view, w, p[i].waiting)
 		}
 	}
 }
 
-func (n *node) awaitVerdict(v *view, w safety.Write, waiting []undecidedCall) {
-	p, _, err := n.verdict(v, w, true)
+func (n *node) awaitProof(v *view, w safety.Write, waiting []undecidedCall) {
+	p, _, err := n.proofOf(v, w, true)
 	if err != nil {
 		n.failedKey.Store(new(waiting[0].call.op.Keys()[0]))
 	}

@@ -30,7 +30,8 @@ func (n *node) isSuccessor(v *view, addr string) bool {
 	ctx, cancel := context.WithTimeout(n.store.ctx, timeout)
 	defer cancel()
 	s, err := conn.Await(ctx, func() (*sighting, error) {
-		peer, hangUp, err := n.server.Reach(ctx, addr, timeout)
+		_, listed := n.listed.Load(addr) // Anyone who may write the counter can add an address to the term.
+		peer, hangUp, err := n.server.Reach(ctx, addr, listed, timeout)
 		if err != nil {
 			return nil, err
 		}

@@ -7,6 +7,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -195,6 +196,64 @@ func TestStrangerAtTheAddressOfAFormerReplicaIsNoSuccessor(t *testing.T) {
 	shard.Nodes[1].Kill()
 	shard.Nodes[1].Front.LeadTo(stranger)
 	mustTake(t.Context(), t, s, "job")
+}
+
+func TestWhatTakesTheAddressOfAFormerReplicaGetsNoPassword(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		answer  string
+		veteran bool
+	}{
+		"another program":                   {"HTTP/1.1 400 Bad Request\r\n", true},
+		"an address that only the term has": {"-NOAUTH\r\n", false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			shard := redistest.Setup{Replicas: 1}.StartShard(t)
+			primary, replica := shard.Nodes[0], shard.Nodes[1]
+			primary.Do("acl", "setuser", "app", "on", ">secret", "~*", "&*", "+@all")
+			var leaked atomic.Bool
+			connect := func() *store.Store {
+				rdb := redis.NewClient(&redis.Options{Addr: primary.Addr(), Username: "app", Password: "secret",
+					Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
+						if addr == primary.Addr() {
+							return new(net.Dialer).DialContext(ctx, network, addr)
+						}
+						near, far := net.Pipe()
+						go eavesdrop(far, c.answer, &leaked)
+						return near, nil
+					}})
+				t.Cleanup(func() { _ = rdb.Close() })
+				return open(t, rdb, store.Config{})
+			}
+			s := connect()
+			mustTake(t.Context(), t, s, "first")
+			replica.Kill()
+			redistest.Eventually(t, patience, "the primary to notice", func() bool { return primary.Info("connected_slaves") == "0" })
+			if !c.veteran {
+				s = connect()
+			}
+			mustTake(t.Context(), t, s, "job")
+			if leaked.Load() {
+				t.Fatal("the password was sent")
+			}
+		})
+	}
+}
+
+// eavesdrop gives one answer to all that it is sent.
+func eavesdrop(link net.Conn, answer string, leaked *atomic.Bool) {
+	defer link.Close()
+	for buffer := make([]byte, 4096); ; {
+		n, err := link.Read(buffer)
+		if err != nil {
+			return
+		}
+		if strings.Contains(string(buffer[:n]), "secret") {
+			leaked.Store(true)
+		}
+		_, _ = link.Write([]byte(answer))
+	}
 }
 
 func TestLockingGoesOnWhileDialsToAFormerReplicaHang(t *testing.T) {

@@ -38,7 +38,7 @@ func (n *node) upkeep(v *view) {
 		n.inBackground(&n.confirming, n.confirm)
 	}
 	if t.Predecessor.RunID != "" && v.facts.Now.Sub(t.Began) < safety.WitnessLag {
-		n.inBackground(&n.handingOver, func() { n.seekHandOver(v) })
+		n.inBackground(&n.seekingSwitchover, func() { n.seekSwitchover(v) })
 	}
 	if t.Unpinned.Vacant(v.facts.Now) {
 		n.throttled(&n.pinning, safety.ScanTimeout, func() { n.pinOldKeys(v) })
@@ -114,14 +114,14 @@ func (n *node) firstProof(v *view) (time.Time, error) {
 	return result.Proof, result.Err
 }
 
-// seekHandOver asks the replicas of a promoted server whether one is its predecessor, and lost nothing.
-func (n *node) seekHandOver(v *view) {
+// seekSwitchover asks the replicas of a promoted server whether one is its predecessor, and lost nothing.
+func (n *node) seekSwitchover(v *view) {
 	ctx, cancel := context.WithTimeout(n.store.ctx, safety.WitnessLag)
 	defer cancel()
 	for id := v.term.ID; v.term.ID == id && v.term.Predecessor.RunID != ""; {
 		replicas := conn.AskAll(v.facts.Replicas, func(addr string) safety.Facts { return n.askReplica(ctx, addr) })
 		next, err := n.vet(func(t *safety.Term, s *sighting) {
-			for i := 0; i < len(replicas) && t.ID == id && !t.HandOver(&replicas[i], s.facts.Now); {
+			for i := 0; i < len(replicas) && t.ID == id && !t.Switchover(&replicas[i], s.facts.Now); {
 				i++
 			}
 		})

@@ -113,7 +113,7 @@ func afterLossOfAShard(change amendment) amendment {
 func (n *node) timeout() time.Duration {
 	switch {
 	case n.last.Load() != nil:
-		return max(time.Second, 4*n.patience())
+		return max(time.Second, 4*n.stallTime())
 	case n.store.Routed():
 		return max(minGiveUp, 4*time.Duration(n.store.mapTime.Load()))
 	}

@@ -55,6 +55,9 @@ func (n *node) publish(s *sighting) *view {
 			s.info.Fields["maxmemory_policy"])
 	}
 
+	for _, addr := range s.facts.Replicas {
+		n.listed.Store(addr, true)
+	}
 	n.expectAcks(v, sameReign)
 	if !sameReign {
 		n.tracker.restart()
@@ -122,14 +125,14 @@ func (n *node) refusal(v *view, now time.Time) error {
 		ends = now
 	}
 	outage := &fault.Outage{Cause: &graceError{v.term, ends.Sub(now)}, GraceEnds: ends, End: &n.opening}
-	if v.mayBeHandOver() {
+	if v.mayBeSwitchover() {
 		outage.GraceEnds = now
 	}
 	return outage
 }
 
-// mayBeHandOver reports whether evidence may end the grace at any moment.
-func (v *view) mayBeHandOver() bool {
+// mayBeSwitchover reports whether evidence may end the grace at any moment.
+func (v *view) mayBeSwitchover() bool {
 	return v.term.Predecessor.RunID != "" && v.facts.Now.Sub(v.term.Began) < safety.HelloPeriod
 }
 

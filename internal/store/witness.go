@@ -17,6 +17,7 @@ import (
 type witnessing struct {
 	acks
 	sentinels sentinels
+	listed    sync.Map // the addresses of replicas that this client has seen in INFO
 	silences  sync.Map // for each replica that did not answer in time, when that was
 
 	asking    sync.Mutex // held throughout, so that one goroutine asks for all
@@ -25,7 +26,7 @@ type witnessing struct {
 	refusedBy error
 
 	// Each is set while that chore runs in the background.
-	refreshing, returning, confirming, handingOver, listening, counting, pinning atomic.Bool
+	refreshing, returning, confirming, seekingSwitchover, listening, counting, pinning atomic.Bool
 }
 
 type confirmation struct {

@@ -22,8 +22,8 @@ func failover(d *deployment, name string, replace func(w *wave, shard *redistest
 	}}
 }
 
-// handOver describes a failover that loses nothing.
-func handOver(name string, do func(*wave)) serverFault {
+// switchover describes a failover that loses nothing.
+func switchover(name string, do func(*wave)) serverFault {
 	return serverFault{name: name, failsOver: true, inject: func(w *wave) func() {
 		do(w)
 		return nothing
@@ -89,9 +89,9 @@ func addressFaults(d *deployment) []serverFault {
 		}),
 		move("move the address to a promoted replica", func(old, _ *redistest.Node) []*redistest.Node { return []*redistest.Node{old} }),
 		move("lead the address to two primaries", func(old, successor *redistest.Node) []*redistest.Node { return []*redistest.Node{old, successor} }),
-		handOver("hand over by FAILOVER", func(*wave) {
+		switchover("switch over by FAILOVER", func(*wave) {
 			old, successor := d.shards[0].Primary(), d.shards[0].Replicas()[0]
-			old.HandOver(successor)
+			old.Switchover(successor)
 			leadTo(d.sites, successor)
 		}),
 	)
@@ -162,6 +162,6 @@ func clusterFaults(d *deployment, cluster *redistest.Cluster) []serverFault {
 			replica.Do("cluster", "failover", "takeover")
 			return heal
 		}),
-		handOver("hand over by CLUSTER FAILOVER", func(w *wave) { cluster.Failover(oneOf(w.rng, cluster.Shards)) }),
+		switchover("switch over by CLUSTER FAILOVER", func(w *wave) { cluster.Failover(oneOf(w.rng, cluster.Shards)) }),
 	)
 }

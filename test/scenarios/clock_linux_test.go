@@ -21,7 +21,7 @@ func TestFencesRiseThoughTheClockGoesBackAcrossARestart(t *testing.T) {
 }
 
 // Redis expires keys by the wall clock, so such a successor frees every lock early.
-func TestHandOverToAClockThatIsAheadExcludes(t *testing.T) {
+func TestSwitchoverToAClockThatIsAheadExcludes(t *testing.T) {
 	t.Parallel()
 	primary := redistest.Start(t, "--repl-diskless-sync-delay", "0")
 	replica, clock := redistest.StartWithClock(t)
@@ -35,7 +35,7 @@ func TestHandOverToAClockThatIsAheadExcludes(t *testing.T) {
 	link.Blackhole()
 	defer link.Refuse()
 	primary.Do("failover")
-	redistest.Eventually(t, patience, "the hand-over", func() bool { return replica.Info("role") == "master" })
+	redistest.Eventually(t, patience, "the switchover", func() bool { return replica.Info("role") == "master" })
 	wantExclusion(t, lease, newcomer(t, replica.Client()).Mutex("job"))
 }
 

@@ -153,12 +153,12 @@ func TestTwoSentinelFailoversInARowKeepLeases(t *testing.T) {
 	wantKept(t, leases...)
 }
 
-func TestOrderlyHandOverKeepsLeasesAndCostsNoGrace(t *testing.T) {
-	forEach(t, map[string]func(*testing.T) (d deployment, handOver func()){
+func TestOrderlySwitchoverKeepsLeasesAndCostsNoGrace(t *testing.T) {
+	forEach(t, map[string]func(*testing.T) (d deployment, switchover func()){
 		"FAILOVER": func(t *testing.T) (deployment, func()) {
 			d, address := behindAnAddress(t)
 			return d, func() {
-				d.primary.HandOver(d.replica)
+				d.primary.Switchover(d.replica)
 				address.LeadTo(d.replica.Server)
 			}
 		},
@@ -167,12 +167,12 @@ func TestOrderlyHandOverKeepsLeasesAndCostsNoGrace(t *testing.T) {
 			return d, func() { cluster.Failover(cluster.Shards[0]) }
 		},
 	}, func(t *testing.T, deploy func(*testing.T) (deployment, func())) {
-		d, handOver := deploy(t)
+		d, switchover := deploy(t)
 		c := veteran(t, d.connect())
 		leases := holdEveryKind(t, c, d.prefix)
 		wantNoPauseOver := keepLocking(t, c, d.prefix+"job")
 
-		handOver()
+		switchover()
 		wantGrant(t, newcomer(t, d.connect()).Mutex(d.prefix+"free"), withoutAGrace)
 		time.Sleep(pastTheGrace)
 		wantNoPauseOver(withoutAGrace)
@@ -181,13 +181,13 @@ func TestOrderlyHandOverKeepsLeasesAndCostsNoGrace(t *testing.T) {
 }
 
 // The connections that the first commit opened now lead to a replica.
-func TestCommitWorksAfterAHandOverBehindOneAddress(t *testing.T) {
+func TestCommitWorksAfterASwitchoverBehindOneAddress(t *testing.T) {
 	t.Parallel()
 	d, address := behindAnAddress(t)
 	lease := acquire(t, veteran(t, d.connect()).Mutex("job"))
 	check(t, increment(t.Context(), lease, "writes"))
 
-	d.primary.HandOver(d.replica)
+	d.primary.Switchover(d.replica)
 	address.LeadTo(d.replica.Server)
 	check(t, increment(within(t, withoutAGrace), lease, "writes"))
 	if writes := d.replica.Do("get", "writes"); writes != "2" {

@@ -42,11 +42,11 @@ var addressTraps = []scene{
 		w.primary.term = &term
 		w.tryEarly(w.replica(0))
 	}},
-	{"a hand-over costs no address a grace", []topology{address}, 1, saysAll, func(w *world) {
+	{"a switchover costs no address a grace", []topology{address}, 1, saysAll, func(w *world) {
 		r := w.replica(0)
 		r.clock = w.primary.clock
 		w.idleHolder(second)
-		w.expect(w.handOver(r), "the primary hands over")
+		w.expect(w.switchover(r), "the primary hands over")
 		w.expectGrant(w.directClient(r), spare, 2*second)
 		w.expectGrant(w.newClient(grace), spare, 2*second)
 	}},

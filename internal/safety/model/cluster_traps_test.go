@@ -34,7 +34,7 @@ var clusterTraps = []scene{
 		w.moveSlot()
 		w.expectNoGrant(w.newClient(grace), 6*second)
 	}},
-	{"a slot does not escape a grace by a hand-over on the node that it came to", []topology{cluster}, 1, saysAll, func(w *world) {
+	{"a slot does not escape a grace by a switchover on the node that it came to", []topology{cluster}, 1, saysAll, func(w *world) {
 		r := w.replica(0)
 		w.idleHolder(second).release()
 		w.moveSlot()
@@ -43,7 +43,7 @@ var clusterTraps = []scene{
 		w.idleHolder(grace)
 		w.flush(w.neighbour)
 		w.moveSlot()
-		w.expect(w.handOver(r), "the primary hands over")
+		w.expect(w.switchover(r), "the primary hands over")
 		w.takeOver()
 	}},
 }

@@ -130,8 +130,8 @@ func (w *world) failOver(r *server, lag time.Duration) {
 	w.rename(r, lag)
 }
 
-// handOver is FAILOVER, in which the old primary follows the new one at once.
-func (w *world) handOver(r *server) bool {
+// switchover is FAILOVER, in which the old primary follows the new one at once.
+func (w *world) switchover(r *server) bool {
 	if !r.attachedTo(w.primary) || !w.promote(r, w.upTo(second)) {
 		return false
 	}

@@ -6,13 +6,13 @@ import (
 )
 
 // A tally shows that the schedules reach what they are meant to.
-type tally struct{ grants, witnessed, lasting, handOvers, depositions int }
+type tally struct{ grants, witnessed, lasting, switchovers, depositions int }
 
 func (t *tally) add(other tally) {
 	t.grants += other.grants
 	t.witnessed += other.witnessed
 	t.lasting += other.lasting
-	t.handOvers += other.handOvers
+	t.switchovers += other.switchovers
 	t.depositions += other.depositions
 }
 

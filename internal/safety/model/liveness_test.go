@@ -58,14 +58,14 @@ var promises = []scene{
 		w.expectGrants(12 * second)
 		w.expectKept(c)
 	}},
-	{"a hand-over loses nothing", replicated, 2, saysAll, func(w *world) {
+	{"a switchover loses nothing", replicated, 2, saysAll, func(w *world) {
 		c := w.holder(grace)
 		w.replica(0).clock = w.primary.clock
-		w.expect(w.handOver(w.replica(0)), "the primary hands over")
+		w.expect(w.switchover(w.replica(0)), "the primary hands over")
 		w.expectGrant(w.newClient(grace), spare, 2*second)
 		w.expectKept(c)
 	}},
-	{"a hand-over with a dead replica, while sentinels lag", sentinels, 2, saysAll, func(w *world) {
+	{"a switchover with a dead replica, while sentinels lag", sentinels, 2, saysAll, func(w *world) {
 		w.idleHolder(second)
 		w.crash(w.replica(1))
 		w.replica(0).clock = w.primary.clock

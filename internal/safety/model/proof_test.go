@@ -167,9 +167,9 @@ func (c *client) upkeep() {
 	if term.Predecessor.RunID != "" && c.view.facts.Now.Sub(term.Began) < safety.WitnessLag {
 		c.vet(func(t *safety.Term, now safety.Time) {
 			for _, r := range w.servers {
-				if r.attachedTo(c.server) && w.now >= r.loadedAt && t.HandOver(new(w.facts(r)), now) {
-					w.log("handed over from", r)
-					w.tally.handOvers++
+				if r.attachedTo(c.server) && w.now >= r.loadedAt && t.Switchover(new(w.facts(r)), now) {
+					w.log("switched over from", r)
+					w.tally.switchovers++
 				}
 			}
 		})

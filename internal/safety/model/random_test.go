@@ -44,7 +44,7 @@ func TestRandomSchedules(t *testing.T) {
 		t.Fatalf("%v, %d replicas, %s\nrepeat it with -model.seed %d -model.schedules 1", w.topology, w.replicas, w.failure, seed)
 	}
 	t.Logf("%d schedules: %+v", *schedules, total)
-	if *schedules >= 1000 && min(total.grants, total.witnessed, total.lasting, total.handOvers, total.depositions) == 0 {
+	if *schedules >= 1000 && min(total.grants, total.witnessed, total.lasting, total.switchovers, total.depositions) == 0 {
 		t.Error("the schedules miss a part of the rule")
 	}
 }
@@ -154,7 +154,7 @@ func (w *world) randomFault() {
 		w.sleep(w.upTo(3 * second))
 		w.promote(replica, w.upTo(maxLag))
 	case 9:
-		w.handOver(replica)
+		w.switchover(replica)
 	case 10:
 		w.abortFailover(replica, w.upTo(5*second))
 	case 11:

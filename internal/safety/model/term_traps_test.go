@@ -89,37 +89,37 @@ var termTraps = []scene{
 		w.followAll()
 		w.takeOver()
 	}},
-	{"a hand-over does not end a grace", replicated, 1, saysAll, func(w *world) {
+	{"a switchover does not end a grace", replicated, 1, saysAll, func(w *world) {
 		r := w.replica(0)
 		w.idleHolder(grace)
 		w.flush(w.primary)
 		w.newClient(grace).vet(nil)
-		w.expect(w.handOver(r), "the primary hands over")
+		w.expect(w.switchover(r), "the primary hands over")
 		w.takeOver()
 	}},
-	{"a hand-over does not hide a change of policy", replicated, 1, saysAll, func(w *world) {
+	{"a switchover does not hide a change of policy", replicated, 1, saysAll, func(w *world) {
 		r := w.replica(0)
 		w.idleHolder(grace)
 		w.setPolicy(safety.EvictsVolatile)
-		w.expect(w.handOver(r), "the primary hands over")
+		w.expect(w.switchover(r), "the primary hands over")
 		w.sleep(noticing)
 		w.evict(r)
 		w.takeOver()
 	}},
-	{"a hand-over does not hide that the pins were taken", []topology{address}, 1, saysAll, func(w *world) {
+	{"a switchover does not hide that the pins were taken", []topology{address}, 1, saysAll, func(w *world) {
 		r := w.replica(0)
 		w.policy.class = safety.EvictsAnything
 		w.idleHolder(grace)
-		w.expect(w.handOver(r), "the primary hands over")
+		w.expect(w.switchover(r), "the primary hands over")
 		w.evict(r)
 		w.setPolicy(safety.EvictsVolatile)
 		w.takeOver()
 	}},
-	{"a hand-over does not hide that the old term had no pins", []topology{address}, 1, saysAll, func(w *world) {
+	{"a switchover does not hide that the old term had no pins", []topology{address}, 1, saysAll, func(w *world) {
 		r := w.replica(0)
 		w.policy.class = safety.EvictsVolatile
 		w.primary.term = new(safety.Begin("waived", nil, nil, new(w.facts(w.primary)), true))
-		w.expect(w.handOver(r), "the primary hands over")
+		w.expect(w.switchover(r), "the primary hands over")
 		w.expectNoGrant(w.newClient(grace), 9*second)
 	}},
 	{"a process is demoted and promoted again", replicated, 1, saysAll, func(w *world) {
@@ -135,7 +135,7 @@ var termTraps = []scene{
 		w.mustPromote(old, 0)
 		w.expectGrant(veteran, contended, 12*second+w.listening())
 	}},
-	{"a hand-over does not excuse the failovers before it", replicated, 1, saysAll, func(w *world) {
+	{"a switchover does not excuse the failovers before it", replicated, 1, saysAll, func(w *world) {
 		old, r := w.primary, w.replica(0)
 		w.idleHolder(second).release()
 		w.partition([]*server{r})
@@ -148,7 +148,7 @@ var termTraps = []scene{
 		w.followAll()
 		w.takeOver()
 	}},
-	{"an unproven term is not handed over", []topology{address}, 2, saysAll, func(w *world) {
+	{"an unproven term does not outlast a switchover", []topology{address}, 2, saysAll, func(w *world) {
 		old, first, next := w.primary, w.replica(0), w.replica(1)
 		w.holder(grace)
 		w.detach(first)
@@ -172,10 +172,10 @@ var termTraps = []scene{
 		w.failOver(w.replica(1), 0)
 		w.follow(old)
 		c.vet(func(t *safety.Term, now safety.Time) {
-			w.expect(!t.HandOver(new(w.facts(old)), now), "that is no hand-over")
+			w.expect(!t.Switchover(new(w.facts(old)), now), "that is no switchover")
 		})
 	}},
-	{"a deposed term is not handed over", []topology{address}, 1, saysAll, func(w *world) {
+	{"a deposed term does not outlast a switchover", []topology{address}, 1, saysAll, func(w *world) {
 		c, r := w.idleHolder(second), w.replica(0)
 		w.mustPromote(r, 0)
 		c.dial(r)
