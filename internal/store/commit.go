@@ -86,7 +86,7 @@ func (c *commit) attempt(ctx context.Context) (outcome, unapplied error) {
 			}
 			outcome = err
 			if err == nil {
-				write, outcome = replicate(ctx, n, v, w)
+				v, write, outcome = replicate(ctx, n, v, w)
 			}
 		}
 		return nil
@@ -145,26 +145,35 @@ func (c *commit) isHeld(ctx context.Context, n *node, v *view, w conn.Watch) (bo
 	}
 }
 
-// replicate waits, on the connection of a transaction, for replicas. It also checks that the term and
-// the replicas are still those of the view.
-func replicate(ctx context.Context, n *node, v *view, w conn.Watch) (write safety.Write, err error) {
-	write = safety.Write{Sent: time.Now(), Lasting: true}
+// replicate waits, on the connection of a transaction, for replicas. It also checks that the term goes
+// on, and returns the view whose replicas it has waited for.
+func replicate(ctx context.Context, n *node, v *view, w conn.Watch) (*view, safety.Write, error) {
+	write, term := safety.Write{Sent: time.Now(), Lasting: true}, v.term.ID
 	if n.isOwnProof(v) {
-		return write, nil
+		return v, write, nil
 	}
-	b, pipe := script.Batch{Counter: v.header.Counter, Checked: true, Proving: true}, w.Pipeline(ctx)
-	check := pipe.Add(b.Command(&v.header)...)
-	wait, awaited := n.queueWait(pipe, v)
-	if err = errors.Join(pipe.Send(), check.Err()); err == nil {
-		err = b.Read(check.Val())
-	}
-	if err != nil || b.Stale() {
+	for range maxResends {
+		b, pipe := script.Batch{Counter: v.header.Counter, Checked: true, Proving: true}, w.Pipeline(ctx)
+		check := pipe.Add(b.Command(&v.header)...)
+		wait, awaited := n.queueWait(pipe, v)
+		err := errors.Join(pipe.Send(), check.Err())
+		if err == nil {
+			err = b.Read(check.Val())
+		}
+		if err == nil && !b.Stale() {
+			write.Answered, write.Awaited = time.Now(), awaited
+			if wait.Sent() {
+				write.Acked = n.countAcks(wait, awaited)
+			}
+			return v, write, nil
+		}
 		n.distrust(v)
-		return write, fault.Errorf(fault.ErrUnavailable, "the server applied the commit, and then changed or fell silent")
+		if err != nil {
+			break
+		}
+		if v, err = n.current(); err != nil || v.term.ID != term { // Otherwise only its replicas have changed.
+			break
+		}
 	}
-	write.Answered, write.Awaited = time.Now(), awaited
-	if wait.Sent() {
-		write.Acked = n.countAcks(wait, awaited)
-	}
-	return write, nil
+	return nil, write, fault.Errorf(fault.ErrUnavailable, "the server applied the commit, and then changed or fell silent")
 }

@@ -45,6 +45,7 @@ type node struct {
 
 func newNode(store *Store, server *conn.Server) *node {
 	n := &node{store: store, server: server, wake: make(chan bool, maxLanes)}
+	n.replicas = map[string]formerReplica{}
 	n.tracker = sharedTrackers.get(server.Identity())
 	n.recovery.probe, n.opening.probe = n.probeRecovery, n.probeOpening
 	return n

@@ -186,6 +186,21 @@ func TestPrimaryWhoseReplicaIsInUseAsAPrimaryGrantsNothing(t *testing.T) {
 	mustTake(t.Context(), t, s, "after the operator's word")
 }
 
+func TestSuccessorThatAnswersSlowlyIsFound(t *testing.T) {
+	t.Parallel()
+	shard := redistest.Setup{Replicas: 1}.StartShard(t)
+	old, successor := shard.Nodes[0], shard.Nodes[1]
+	s := open(t, old.Client(), store.Config{})
+	mustTake(t.Context(), t, s, "first")
+	successor.Promote()
+	successor.Front.Delay(250 * time.Millisecond)
+
+	mustTake(t.Context(), t, open(t, successor.Client(), store.Config{}), "job")
+	redistest.Eventually(t, patience, "the old primary to be deposed", func() bool {
+		return s.Do(t.Context(), take(s, "job")).Err != nil && storedTerm(t, old.Server).Deposed != 0
+	})
+}
+
 func TestStrangerAtTheAddressOfAFormerReplicaIsNoSuccessor(t *testing.T) {
 	t.Parallel()
 	shard := redistest.Setup{Replicas: 1}.StartShard(t)

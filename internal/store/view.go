@@ -56,7 +56,7 @@ func (n *node) publish(s *sighting) *view {
 	}
 
 	for _, addr := range s.facts.Replicas {
-		n.listed.Store(addr, true)
+		n.noteReplica(addr, func(r *formerReplica) { r.listed, r.successor = true, time.Time{} })
 	}
 	n.expectAcks(v, sameReign)
 	if !sameReign {

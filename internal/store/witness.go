@@ -17,8 +17,9 @@ import (
 type witnessing struct {
 	acks
 	sentinels sentinels
-	listed    sync.Map // the addresses of replicas that this client has seen in INFO
-	silences  sync.Map // for each replica that did not answer in time, when that was
+
+	replicasMu sync.Mutex
+	replicas   map[string]formerReplica // by address
 
 	asking    sync.Mutex // held throughout, so that one goroutine asks for all
 	confirmed atomic.Pointer[confirmation]

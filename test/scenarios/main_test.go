@@ -2,7 +2,8 @@
 // to a test, with the public API and default options. It checks that there are
 // never two holders, and that safety is not bought by refusing to lock.
 //
-// The tests wait out real graces, so all of them run at once.
+// The tests wait out real graces, so many run at once. More would starve two cores, since each has
+// several servers.
 package scenarios_test
 
 import (
@@ -48,7 +49,7 @@ var longTTL = holdfast.WithTTL(10 * time.Minute)
 func TestMain(m *testing.M) {
 	logging.Disable()
 	flag.Parse()
-	if err := flag.Set("test.parallel", "100"); err != nil {
+	if err := flag.Set("test.parallel", "24"); err != nil {
 		panic(err)
 	}
 	goleak.VerifyTestMain(m)

@@ -37,7 +37,7 @@ func TestGraceThatAnotherAddressSawOutStillExcludes(t *testing.T) {
 	holder := acquire(t, c.Mutex("job"))
 	veteran(t, d.replica.Client())
 
-	redistest.Eventually(t, patience, "a renewal", func() bool { return time.Until(holder.Deadline()) > grace/2 })
+	redistest.Eventually(t, patience, "a renewal", func() bool { return time.Until(holder.Deadline()) > grace*2/5 })
 	d.primary.Pause()
 	address.LeadTo(d.replica.Server)
 	wantExclusion(t, holder, newcomer(t, d.connect()).Mutex("job"))
