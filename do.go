@@ -72,7 +72,9 @@ func notRun(loss error) error {
 }
 
 func join(cause, err error) error {
-	if errors.Is(err, cause) {
+	if err == nil {
+		return cause
+	} else if errors.Is(err, cause) {
 		return err
 	}
 	return fmt.Errorf("%w; the function returned: %w", cause, err)

@@ -59,6 +59,19 @@ func TestDoReportsALossWithTheFunctionsError(t *testing.T) {
 	is(t, lock.Do(t.Context(), func(context.Context) error { server.Do("del", "job"); return nil }), holdfast.ErrLost)
 }
 
+func TestDoReportsALossOnOneLine(t *testing.T) {
+	server := start(t)
+	for failure, want := range map[error]string{nil: "no longer has it", errors.ErrUnsupported: "no longer has it; the function returned: unsupported operation"} {
+		err := connect(t, server).Mutex("job").Do(t.Context(), func(context.Context) error {
+			server.Do("del", "job")
+			return failure
+		})
+		if !errors.Is(err, holdfast.ErrLost) || !strings.HasSuffix(err.Error(), want) {
+			t.Errorf("got %q, want a loss that ends with %q", err, want)
+		}
+	}
+}
+
 func TestDoLogsTroubleAfterTheFunction(t *testing.T) {
 	_, proxy := proxied(t)
 	var log bytes.Buffer

@@ -3,11 +3,11 @@
 package conn
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"reflect"
 	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -31,7 +31,7 @@ type Deployment struct {
 
 	mu         sync.RWMutex
 	servers    map[*redis.Client]*Server
-	successors map[*Server]*Server // of primaries that the router may still name
+	successors map[*Server]successor // of primaries that the router may still name
 }
 
 // New returns the deployment behind a client, or behind a wrapper that embeds one. It does no I/O.
@@ -48,7 +48,7 @@ func New(rdb redis.UniversalClient) (*Deployment, error) {
 		if inner == (*redis.ClusterClient)(nil) {
 			return nil, errNilClient
 		}
-		return &Deployment{rdb: inner, router: inner, servers: map[*redis.Client]*Server{}, successors: map[*Server]*Server{}}, nil
+		return &Deployment{rdb: inner, router: inner, servers: map[*redis.Client]*Server{}, successors: map[*Server]successor{}}, nil
 	}
 	if inner, wraps := embeddedClient(rdb); wraps {
 		return New(inner)
@@ -85,7 +85,10 @@ func (d *Deployment) PrimaryOf(ctx context.Context, key string) (*Server, error)
 	named := d.server(rdb)
 	d.mu.RLock()
 	defer d.mu.RUnlock()
-	return cmp.Or(d.successors[named], named), nil
+	if s, replaced := d.successors[named]; replaced && time.Now().Before(s.until) {
+		return s.Server, nil
+	}
+	return named, nil
 }
 
 // ReplicaOf returns one of the servers that the router lists for a key, and a replica if it can.
@@ -97,27 +100,35 @@ func (d *Deployment) ReplicaOf(ctx context.Context, key string) (*Server, error)
 	return d.server(rdb), nil
 }
 
-// Promote makes PrimaryOf return a successor in place of a primary, until Demote is called for it.
-func (d *Deployment) Promote(successor, of *Server) {
+// A successor stands in for a primary while the router catches up.
+type successor struct {
+	*Server
+	until time.Time
+}
+
+// Promote makes PrimaryOf return a server in place of a primary. That ends with Demote, or after
+// longer than a refresh of the router's map takes with go-redis's default timeouts.
+func (d *Deployment) Promote(s, inPlaceOf *Server) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for named, s := range d.successors {
-		if s == of {
-			d.successors[named] = successor
+	next := successor{s, time.Now().Add(6 * time.Second)}
+	for named, current := range d.successors {
+		if current.Server == inPlaceOf {
+			d.successors[named] = next
 		}
 	}
-	d.successors[of] = successor
-	delete(d.successors, successor)
+	d.successors[inPlaceOf] = next
+	delete(d.successors, s)
 }
 
 // Demote undoes Promote.
-func (d *Deployment) Demote(successor *Server) {
+func (d *Deployment) Demote(s *Server) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	maps.DeleteFunc(d.successors, func(_, s *Server) bool { return s == successor })
+	maps.DeleteFunc(d.successors, func(_ *Server, current successor) bool { return current.Server == s })
 }
 
-// Primaries asks which servers are the primaries.
+// Primaries asks which servers are the primaries. A failed one stays among them after it has lost its slots.
 func (d *Deployment) Primaries(ctx context.Context) ([]*Server, error) {
 	if d.only != nil {
 		return []*Server{d.only}, nil

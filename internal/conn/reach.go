@@ -12,21 +12,26 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-var errStranger = errors.New("the address cannot be trusted with the credentials")
+var errStranger = errors.New("the address does not answer as Redis does")
+
+// MayReachAnyone reports whether Reach is harmless at any address: there are no credentials, or they go
+// only to a server that has the primary's certificate.
+func (s *Server) MayReachAnyone() bool {
+	tls := s.rdb.Options().TLSConfig
+	return !s.hasCredentials() || tls != nil && tls.ServerName != "" && !tls.InsecureSkipVerify
+}
+
+func (s *Server) hasCredentials() bool {
+	o := s.rdb.Options()
+	return o.Password != "" || o.OnConnect != nil || o.CredentialsProvider != nil || o.CredentialsProviderContext != nil || o.StreamingCredentialsProvider != nil
+}
 
 // Reach connects to a server that may well be gone, in the user's database. It dials by itself, since
 // go-redis would log each failure.
 //
 // The address may have passed to another program, so credentials go only to one that answers as Redis does.
-// Unless the caller trusts the address, they go only to a server that has the primary's certificate.
-func (s *Server) Reach(ctx context.Context, addr string, trusted bool, timeout time.Duration) (peer Peer, hangUp func(), err error) {
+func (s *Server) Reach(ctx context.Context, addr string, timeout time.Duration) (peer Peer, hangUp func(), err error) {
 	options := s.optionsAt(addr, timeout)
-	secret := options.Password != "" || options.OnConnect != nil || options.CredentialsProvider != nil ||
-		options.CredentialsProviderContext != nil || options.StreamingCredentialsProvider != nil
-	verifies := options.TLSConfig != nil && options.TLSConfig.ServerName != "" && !options.TLSConfig.InsecureSkipVerify
-	if secret && !trusted && !verifies {
-		return peer, nil, errStranger
-	}
 	dial := options.Dialer
 	if dial == nil {
 		dial = redis.NewDialer(options)
@@ -35,7 +40,7 @@ func (s *Server) Reach(ctx context.Context, addr string, trusted bool, timeout t
 	if err != nil {
 		return peer, nil, err
 	}
-	if secret {
+	if s.hasCredentials() {
 		if err := expectRedis(link, timeout); err != nil {
 			return peer, nil, errors.Join(err, link.Close())
 		}

@@ -81,7 +81,7 @@ func (b *Batch) writeManifest(h *Header, s *sections) {
 	const runCount = 3 // its position
 	text := b.manifest[:0]
 	text = append(text, byte(len(s.releases)), byte(len(s.renewals)), byte(len(s.takes)), 0, //nolint:gosec // See MaxBatch.
-		bit(b.Checked), bit(mayGrant), bit(b.Proving), bit(b.SpreadOver != nil), bit(b.HandOn), ' ')
+		b.check(s), bit(mayGrant), bit(b.Proving), bit(b.SpreadOver != nil), bit(b.HandOn), ' ')
 	text = append(appendDigits(text, h.Floor, fenceLen), ' ')
 	text = append(appendDigits(text, since, millisLen), ' ')
 	text = append(h.Receipts.appendReceipt(text, !b.Checked), ' ')
@@ -117,6 +117,25 @@ func (b *Batch) writeManifest(h *Header, s *sections) {
 	text[runCount] = byte(len(b.runs)) //nolint:gosec // See MaxBatch.
 	text = append(text, h.Stamp...)
 	b.manifest = text
+}
+
+// When the program checks the term.
+const (
+	checkNever = iota
+	checkAlways
+	checkIfLeftOver // by the short path
+)
+
+// check spares short releases the check of the term. In another term they could at worst leave a pin,
+// which lapses within that term's grace unless the release is lasting.
+func (b *Batch) check(s *sections) byte {
+	switch {
+	case !b.Checked:
+		return checkNever
+	case b.Proving || len(b.Ops) == 0 || len(s.releases) < len(b.Ops) || slices.ContainsFunc(b.Ops, (*Op).NeedsProof):
+		return checkAlways
+	}
+	return checkIfLeftOver
 }
 
 func bit(set bool) byte {

@@ -67,7 +67,7 @@ func writeKey(text *strings.Builder, prefix, name string) Key {
 	text.WriteString(name)
 	lock := text.String()[start:]
 	crc := crc16(0, lock)
-	slot := crc % slots
+	slot := crc % Slots
 	if strings.Contains(lock, "{") {
 		slot = slotOf(lock)
 	}
@@ -90,20 +90,20 @@ func inSlot(stem string, slot uint16) string {
 	return stem + string(salt[:])
 }
 
-const (
-	slots   = 1 << 14
-	saltLen = 4
-)
+// Slots is the number of a Cluster's slots.
+const Slots = 1 << 14
+
+const saltLen = 4
 
 // saltFor relies on the CRC being linear: that of stem+salt is that of the padded stem, xor that
 // of the salt.
 func saltFor(stemCRC, slot uint16) [saltLen]byte {
 	padded := crc16(stemCRC, "\x00\x00\x00\x00")
-	return salts()[(padded^slot)%slots]
+	return salts()[(padded^slot)%Slots]
 }
 
 // salts holds, for each slot, the first four letters from h to w that hash to it.
-var salts = sync.OnceValue(func() *[slots][saltLen]byte {
+var salts = sync.OnceValue(func() *[Slots][saltLen]byte {
 	// Every short-lived process pays for this table, so each pair of letters is hashed only once.
 	pair := func(n int) (first, second byte) { return 'h' + byte(n>>4), 'h' + byte(n&15) }
 	var asTail [256]uint16
@@ -111,13 +111,13 @@ var salts = sync.OnceValue(func() *[slots][saltLen]byte {
 		c, d := pair(n)
 		asTail[n] = crc16(0, string([]byte{c, d}))
 	}
-	var table [slots][saltLen]byte
+	var table [Slots][saltLen]byte
 	for head := 255; head >= 0; head-- {
 		a, b := pair(head)
 		asHead := crc16(0, string([]byte{a, b, 0, 0}))
 		for tail := 255; tail >= 0; tail-- {
 			c, d := pair(tail)
-			table[(asHead^asTail[tail])%slots] = [saltLen]byte{a, b, c, d}
+			table[(asHead^asTail[tail])%Slots] = [saltLen]byte{a, b, c, d}
 		}
 	}
 	return &table
@@ -129,7 +129,7 @@ func slotOf(key string) uint16 {
 	if tag, _, closed := strings.Cut(rest, "}"); closed && tag != "" {
 		key = tag
 	}
-	return crc16(0, key) % slots
+	return crc16(0, key) % Slots
 }
 
 // crc16 continues a CRC-16/XMODEM.

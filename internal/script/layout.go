@@ -39,12 +39,14 @@ var layouts = map[string][]field{
 
 // constants cost a script nothing, while Redis allocates on each call for a variable that a function uses.
 var constants = map[string]string{
-	"grace":   millis(safety.Grace),
-	"held":    "'h'",
-	"wanted":  "'w'",
-	"revoked": "'r'",
-	"shared":  "'" + Marker + "shared '",
-	"heading": "'" + Marker + "%s h %016d '", // the format of a holder's record up to its ticket
+	"grace":    millis(safety.Grace),
+	"always":   strconv.Itoa(checkAlways),
+	"leftover": strconv.Itoa(checkIfLeftOver),
+	"held":     "'h'",
+	"wanted":   "'w'",
+	"revoked":  "'r'",
+	"shared":   "'" + Marker + "shared '",
+	"heading":  "'" + Marker + "%s h %016d '", // the format of a holder's record up to its ticket
 }
 
 // expand replaces the names in Lua: $constant by its value, $include.name by that file, and the rest by

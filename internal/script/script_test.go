@@ -13,7 +13,7 @@ import (
 )
 
 func TestEverySlotHasASalt(t *testing.T) {
-	for slot := range uint16(slots) {
+	for slot := range uint16(Slots) {
 		if key := SlotCounter("app:", slot); slotOf(key) != slot || !Reserved(key) {
 			t.Fatalf("%q is in slot %d, not %d, or is not reserved", key, slotOf(key), slot)
 		}

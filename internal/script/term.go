@@ -77,5 +77,5 @@ func ParseTermReply(reply any) (TermReply, error) {
 
 // CrossSlot returns a command that a server refuses with CROSSSLOT if it is made of shards.
 func CrossSlot(prefix string) []any {
-	return []any{"eval", "return 1", 2, SlotCounter(prefix, 0), SlotCounter(prefix, slots-1)}
+	return []any{"eval", "return 1", 2, SlotCounter(prefix, 0), SlotCounter(prefix, Slots-1)}
 }

@@ -147,8 +147,12 @@ func (s *Store) knownNodes() []*node {
 // primaries asks a router which servers are the primaries.
 func (s *Store) primaries(ctx context.Context) (nodes []*node, err error) {
 	servers, err := conn.Await(ctx, func() ([]*conn.Server, error) { return s.deployment.Primaries(s.ctx) })
-	for _, server := range servers {
-		nodes = append(nodes, s.node(server))
+	// Only those with slots count. The stride is odd, so it reaches each slot, and soon each node.
+	for i := 0; i < script.Slots && len(nodes) < len(servers) && err == nil; i++ {
+		var n *node
+		if n, err = s.primaryOf(script.SlotCounter("", uint16(i*6337%script.Slots))); err == nil && !slices.Contains(nodes, n) { //nolint:gosec // It is a slot.
+			nodes = append(nodes, n)
+		}
 	}
 	return nodes, s.classify(err)
 }

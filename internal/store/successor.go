@@ -20,27 +20,39 @@ type formerReplica struct {
 	successor time.Time // when it was found in use as a primary, unless it has answered otherwise since
 }
 
-// noteReplica changes what is remembered of an address, and returns the result.
-func (n *node) noteReplica(addr string, change func(*formerReplica)) formerReplica {
+func (n *node) replica(addr string) formerReplica {
+	n.replicasMu.Lock()
+	defer n.replicasMu.Unlock()
+	return n.replicas[addr]
+}
+
+func (n *node) noteReplica(addr string, change func(*formerReplica)) {
 	n.replicasMu.Lock()
 	defer n.replicasMu.Unlock()
 	r := n.replicas[addr]
 	change(&r)
 	n.replicas[addr] = r
-	return r
 }
 
-// hasSuccessor reports whether one of the known replicas has become a primary that clients use. They may
+// mayAsk returns the known replicas that this client may ask, and whether that is all of them. Anyone who
+// may write the counter can add an address to the term, so one that was never listed gets no password.
+func (n *node) mayAsk(v *view) (addrs []string, all bool) {
+	known := v.term.Replicas.Addresses
+	addrs = slices.DeleteFunc(slices.Clone(known), func(addr string) bool { return !n.replica(addr).listed && !n.server.MayReachAnyone() })
+	return addrs, len(addrs) == len(known)
+}
+
+// hasSuccessor reports whether one of some replicas has become a primary that clients use. They may
 // do so by another address, or this one may have led there for a while.
 //
 // An answer that comes too late counts from the next call. Proofs are dated back by more than that delay.
-func (n *node) hasSuccessor(v *view) bool {
-	return slices.Contains(conn.AskAll(v.term.Replicas.Addresses, func(addr string) bool {
-		known, answered := n.noteReplica(addr, func(*formerReplica) {}), make(chan struct{})
+func (n *node) hasSuccessor(v *view, addrs []string) bool {
+	return slices.Contains(conn.AskAll(addrs, func(addr string) bool {
+		known, answered := n.replica(addr), make(chan struct{})
 		prompt := n.witnessTimeout() + 5*time.Duration(n.fastest.Load()) // It has to connect, too.
 		go func() {
 			defer close(answered)
-			n.askIfSuccessor(v, addr, known.listed, prompt)
+			n.askIfSuccessor(v, addr, prompt)
 		}()
 		if time.Since(known.slowAt) > slownessMemory {
 			select {
@@ -49,17 +61,16 @@ func (n *node) hasSuccessor(v *view) bool {
 				n.noteReplica(addr, func(r *formerReplica) { r.slowAt = time.Now() })
 			}
 		}
-		return time.Since(n.noteReplica(addr, func(*formerReplica) {}).successor) < slownessMemory
+		return time.Since(n.replica(addr).successor) < slownessMemory
 	}), true)
 }
 
-func (n *node) askIfSuccessor(v *view, addr string, listed bool, prompt time.Duration) {
+func (n *node) askIfSuccessor(v *view, addr string, prompt time.Duration) {
 	began, timeout := time.Now(), max(prompt, safety.WitnessLag)
 	ctx, cancel := context.WithTimeout(n.store.ctx, timeout)
 	defer cancel()
 	s, err := conn.Await(ctx, func() (*sighting, error) {
-		// Anyone who may write the counter can add an address to the term, so only a listed one is trusted.
-		peer, hangUp, err := n.server.Reach(ctx, addr, listed, timeout)
+		peer, hangUp, err := n.server.Reach(ctx, addr, timeout)
 		if err != nil {
 			return nil, err
 		}

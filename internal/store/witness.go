@@ -86,8 +86,16 @@ func (n *node) seekTestimony(term string, from time.Time) (asked time.Time, err 
 	} else if v.term.ID != term {
 		return asked, n.unproven("the server's term ended while a replica was missing")
 	}
-	if age, ok := v.term.SharedTestimony(v.facts.Now, n.server.Addr()); ok && !v.sent.Add(-age).Before(from) {
-		return v.sent.Add(-age), nil
+	// What a client found without asking every replica serves only those that could not ask them either.
+	replicas, all := n.mayAsk(v)
+	at := n.server.Addr()
+	if !all {
+		at += " without replicas"
+	}
+	for _, at := range []string{n.server.Addr(), at} {
+		if age, ok := v.term.SharedTestimony(v.facts.Now, at); ok && !v.sent.Add(-age).Before(from) {
+			return v.sent.Add(-age), nil
+		}
 	}
 
 	var testimony safety.Testimony
@@ -104,8 +112,8 @@ func (n *node) seekTestimony(term string, from time.Time) (asked time.Time, err 
 		testimony, witnesses = v.term.BySentinels(opinions), "the sentinels"
 	default:
 		succeeded := make(chan bool)
-		go func() { succeeded <- n.hasSuccessor(v) }()
-		address = n.server.Addr()
+		go func() { succeeded <- n.hasSuccessor(v, replicas) }()
+		address = at
 		testimony, witnesses = v.term.ByAddress(n.askAddress(v), v.facts.Now), "new connections to the address"
 		if <-succeeded {
 			testimony, witnesses = safety.Superseded, "its former replicas"

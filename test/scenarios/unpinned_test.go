@@ -87,3 +87,33 @@ func TestLocksOfALongerPrefixAreLeftToItsClients(t *testing.T) {
 		t.Fatalf("the lock is not free after its release: %v", err)
 	}
 }
+
+func TestReleaseByAClientThatHasNotSeenThePinsLeavesNone(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	connect := func() *holdfast.Client { return newcomer(t, server.Client(), holdfast.WithRestartGrace(0)) }
+	lease, other := acquire(t, connect().Mutex("job", longTTL)), connect()
+	beginToEvict(t, server, other)
+	check(t, lease.Release(within(t, patience)))
+	acquire(t, other.Mutex("job"))
+}
+
+func TestWaiterThatPinsAnOlderLedgerKeepsItsReaders(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	connect := func() *holdfast.Client { return newcomer(t, server.Client(), holdfast.WithRestartGrace(0)) }
+	readers := connect()
+	token := acquire(t, readers.Shared("book", longTTL)).Detach()
+	acquire(t, readers.Shared("book", longTTL)).Detach()
+	server.Do("config", "set", "maxmemory-policy", "volatile-ttl")
+	server.Do("config", "set", "maxmemory", "8mb")
+	writer := connect()
+	if _, err := writer.Mutex("book").Acquire(within(t, time.Second)); err == nil {
+		t.Fatal("a writer joined the readers")
+	}
+	for end := time.Now().Add(5 * time.Second); time.Now().Before(end); time.Sleep(pace) { // Its place lapses, and pins are swept.
+		cycle(t, writer.Mutex("other"))
+	}
+	_, err := readers.Resume(within(t, patience), token)
+	check(t, err)
+}

@@ -190,6 +190,26 @@ func TestAFrozenPrimaryIsLeftWhileTheMapIsOutOfDate(t *testing.T) {
 	cycle(t, c.Mutex(name))
 }
 
+func TestCheckAndListPassOverAPrimaryThatHasBeenReplaced(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t)
+	shard := cluster.Shards[0]
+	old := shard.Primary()
+	old.Kill()
+	shard.AwaitPromotion(old)
+	c := unchecked(t, cluster.Client())
+	redistest.Eventually(t, patience, "Check to succeed", func() bool { return c.Check(patiently(t)) == nil })
+	acquire(t, c.Mutex(cluster.KeyOn(shard, "job")))
+	found := 0
+	for _, err := range c.List(patiently(t), "") {
+		check(t, err)
+		found++
+	}
+	if found != 1 {
+		t.Fatalf("List found %d locks", found)
+	}
+}
+
 func TestPlannedClusterFailoverKeepsHoldersAndWaiters(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t)

@@ -25,16 +25,14 @@
 
 local KEYS, ARGV, call, try, sub = KEYS, ARGV, redis.call, redis.pcall, string.sub
 local counter, manifest = KEYS[1] ~= KEYS[2] and KEYS[1], ARGV[1]
-local releases, renewals, takes, runs, checked, mayGrant, proving, spread, releaseLedgers = string.byte(manifest, $manifest.shape)
-checked, mayGrant, proving, spread, releaseLedgers = checked == 1, mayGrant == 1, proving == 1, spread == 1, releaseLedgers == 1
+local releases, renewals, takes, runs, check, mayGrant, proving, spread, releaseLedgers = string.byte(manifest, $manifest.shape)
+mayGrant, proving, spread, releaseLedgers = mayGrant == 1, proving == 1, spread == 1, releaseLedgers == 1
 
 local holders = releases + renewals -- operations that come with a credential
 local stampAt = $manifest.entries< + holders * $credential.id> + renewals + takes * ($ticket.id> + 1)
 local onlyShort = spread or not ARGV[runs + 2]
 
--- Plain releases are right in any term, so they are spared the check.
-local onlyReleases = onlyShort and renewals + takes == 0 and releases > 0 and not proving
-if checked and not onlyReleases and call('HGET', counter, 'term') ~= sub(manifest, stampAt) then
+if check == $always and call('HGET', counter, 'term') ~= sub(manifest, stampAt) then
   return -1
 end
 if proving then -- A replica's acknowledgement proves something only if it follows a write.

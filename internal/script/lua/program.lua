@@ -14,7 +14,7 @@ local function isReplay()
   return counter and call('HGET', counter, sub(manifest, $manifest.receipt> - 1, $manifest.receipt>)) == sub(manifest, $manifest.receipt)
 end
 
-if spread or checked and onlyReleases and call('HGET', counter, 'term') ~= sub(manifest, stampAt) then
+if spread or check == $leftover and call('HGET', counter, 'term') ~= sub(manifest, stampAt) then
   -- What is left is sent again under another receipt, so the client must be told if this batch has run before.
   local answer = {spread and 'undeclared' or 'stale', isReplay() and 1 or 0}
   reply = reply or {0, 0}

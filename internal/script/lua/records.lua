@@ -56,8 +56,8 @@ end
 local function keepSet(key, millis)
   if pins then
     if pins.left(key) < millis + 100 then
+      pins.put(key, '', math.max(millis + 500, call('PTTL', key))) -- It has a TTL if it is older than the pins.
       call('PERSIST', key)
-      pins.put(key, '', millis + 500)
     end
   elseif call('PTTL', key) < millis + 100 then
     call('PEXPIRE', key, format('%d', millis + 500))
