@@ -9,7 +9,7 @@ import (
 )
 
 func TestAllocationsOfAPair(t *testing.T) {
-	const known, raceOverhead = 40, 5 // go-redis makes half of them. The race detector makes pools drop things.
+	const known, raceOverhead = 36, 5 // go-redis makes two thirds of them. The race detector makes pools drop things.
 	server := redistest.Start(t)      // not in parallel, since other tests would allocate
 	if strings.HasPrefix(server.Info("redis_version"), "6.") {
 		t.Skip("on Redis 6, each request also asks which process is answering")

@@ -239,3 +239,18 @@ func (k bareKeys) each(ctx context.Context, queue func(p redis.Pipeliner, key st
 	}
 	return nil
 }
+
+// pings is no lock at all. It is what two round trips through go-redis cost.
+var pings = library{"two PINGs", reference, math.MaxInt, func(t *trial, goroutines int) locker {
+	p := pinger{t.connect(goroutines)[0]}
+	return func(ctx context.Context, _ []string) (lease, error) { return p, p.Release(ctx) }
+}}
+
+type pinger struct{ client redis.UniversalClient }
+
+func (p pinger) Release(ctx context.Context) error {
+	if err := p.client.Ping(ctx).Err(); err != nil {
+		return fmt.Errorf("ping: %w", err)
+	}
+	return nil
+}

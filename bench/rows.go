@@ -39,8 +39,9 @@ const (
 )
 
 var (
-	everyone = []library{mutex, redsyncOn(pooled), bsmOn(pooled), rueidisLock}
-	ownMutex = mutex.as("holdfast's Mutex", baseline)
+	everyone  = []library{mutex, redsyncOn(pooled), bsmOn(pooled), rueidisLock}
+	withFloor = append(slices.Clone(everyone), pings)
+	ownMutex  = mutex.as("holdfast's Mutex", baseline)
 
 	level   = []target{{throughput, almost, peer}}
 	asMutex = []target{{throughput, almost, baseline}}
@@ -72,7 +73,7 @@ var rows = []row{
 		near:     []target{{outageCPU, 1, ""}},
 	}, {
 		name: "own-1", title: "one goroutine",
-		entrants: cycle{goroutines: 1}.by(everyone...),
+		entrants: cycle{goroutines: 1}.by(withFloor...),
 		near:     []target{twoRoundTrips, {throughput, 1, peer}},
 		far:      []target{twoRoundTrips, {throughput, almost, peer}},
 	}, {
@@ -85,7 +86,7 @@ var rows = []row{
 		near:     times(1.45), far: level,
 	}, {
 		name: "clients-50", title: "50 clients of one goroutine, own names",
-		entrants: cycle{clients: 50, goroutines: 1}.by(everyone...),
+		entrants: cycle{clients: 50, goroutines: 1}.by(withFloor...),
 		near:     []target{{throughput, 0.95, peer}, {serverCPU, 1.2, peer}}, far: level,
 	}, {
 		name: "own-256", title: "256 goroutines, own names",

@@ -150,7 +150,8 @@ func (s *Store) primaries(ctx context.Context) (nodes []*node, err error) {
 	// Only those with slots count. The stride is odd, so it reaches each slot, and soon each node.
 	for i := 0; i < script.Slots && len(nodes) < len(servers) && err == nil; i++ {
 		var n *node
-		if n, err = s.primaryOf(script.SlotCounter("", uint16(i*6337%script.Slots))); err == nil && !slices.Contains(nodes, n) { //nolint:gosec // It is a slot.
+		n, err = s.primaryOf(script.SlotCounter("", uint16(i*6337%script.Slots)))
+		if err == nil && !slices.Contains(nodes, n) {
 			nodes = append(nodes, n)
 		}
 	}
