@@ -1,6 +1,7 @@
 package acquire
 
 import (
+	"cmp"
 	"container/list"
 
 	"github.com/holdfast/holdfast/internal/script"
@@ -13,7 +14,7 @@ const maxOnDuty = 8
 type crowd struct {
 	lock    string
 	onDuty  int
-	resting list.List // of *listener, in order of arrival
+	resting list.List // of *listener, in the order of the queue
 }
 
 // onDuty adds a waiter to its crowd, if it is new, and reports whether it must check in.
@@ -31,10 +32,23 @@ func (in *inbox) onDuty(l *listener, lock string) bool {
 		if l.crowd.onDuty < maxOnDuty {
 			l.crowd.onDuty++
 		} else {
-			l.resting = l.crowd.resting.PushBack(l)
+			l.crowd.rest(l)
 		}
 	}
 	return l.resting == nil
+}
+
+// rest keeps the order of the queue, though goroutines that were answered together run in any order. So a
+// waiter has checked in shortly before its grant, and can take the push for it.
+func (c *crowd) rest(l *listener) {
+	for place := c.resting.Back(); place != nil; place = place.Prev() {
+		other, _ := place.Value.(*listener)
+		if cmp.Or(other.arrival.Compare(l.arrival), cmp.Compare(other.id, l.id)) < 0 {
+			l.resting = c.resting.InsertAfter(l, place)
+			return
+		}
+	}
+	l.resting = c.resting.PushFront(l)
 }
 
 // hasResting reports whether some waiters for a lock are at rest.

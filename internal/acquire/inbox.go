@@ -41,8 +41,9 @@ type inbox struct {
 
 // A listener is one waiter's part of the inbox.
 type listener struct {
-	id     script.ID
-	pushes chan script.Push // An empty push says that it is time to check in.
+	id      script.ID
+	arrival time.Time        // in the queue, on the server's clock
+	pushes  chan script.Push // An empty push says that it is time to check in.
 
 	crowd   *crowd        // nil until it has been queued
 	resting *list.Element // nil while it is on duty
@@ -50,8 +51,8 @@ type listener struct {
 
 // listen adds a waiter, and gives it any push that it has missed. The argument before is the value
 // of in.missed from before its request was sent.
-func (in *inbox) listen(id script.ID, before int64) *listener {
-	l := &listener{id: id, pushes: make(chan script.Push, 1)}
+func (in *inbox) listen(id script.ID, arrival time.Time, before int64) *listener {
+	l := &listener{id: id, arrival: arrival, pushes: make(chan script.Push, 1)}
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	in.listeners[id] = l
