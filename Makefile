@@ -18,10 +18,11 @@ DIST ?= dist
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
 
-# The scenarios start many servers at once and run on real timers, so they get the cores to themselves.
+# These packages start many servers at once and run on real timers, so each gets the cores to itself.
+HEAVY := . ./cmd/holdfast ./test/...
 test: ## Test the library, the command and the examples
-	$(WITH_SERVER) $(GOTEST) $$(go list ./... | grep -v /test/scenarios)
-	$(WITH_SERVER) $(GOTEST) ./test/scenarios
+	$(WITH_SERVER) $(GOTEST) $$(go list ./... | grep -vxF "$$(go list $(HEAVY))")
+	$(WITH_SERVER) $(GOTEST) -p 1 $(HEAVY)
 	cd examples/integrations && $(GOTEST) ./...
 
 test-servers: test-on-redis-6.2 test-on-redis-8 test-on-valkey-9 test-on-kvrocks ## Run the single-server tests on other servers (needs micromamba)

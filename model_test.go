@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -134,6 +135,7 @@ func (m *machine) Release(r *rapid.T) { ok(m.t, remove(r, &m.holders).lease.Rele
 func (m *machine) Revoke(r *rapid.T) {
 	w := remove(r, &m.holders)
 	ok(m.t, m.client.Revoke(m.t.Context(), m.name, holdfast.RevokeOptions{Fence: w.lease.Fence(), Now: true}))
+	is(m.t, w.lease.Extend(m.t.Context(), time.Minute), holdfast.ErrLost) // A release that had to be resent could not tell.
 	is(m.t, w.lease.Release(m.t.Context()), holdfast.ErrLost)
 }
 

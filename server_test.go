@@ -3,9 +3,9 @@ package holdfast_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"regexp"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -127,10 +127,15 @@ func TestFlushedScriptCacheGoesUnnoticed(t *testing.T) {
 	server := start(t)
 	c := connect(t, server)
 	together(32, func(i int) {
-		for range 20 {
+		for round := range 20 {
 			if i == 0 {
-				server.Client().ScriptFlush(t.Context())
-			} else if err := c.Mutex(strconv.Itoa(i), holdfast.WithWait(0)).Do(t.Context(), nothing); err != nil {
+				server.Do("script", "flush") // and then lock too, so that no request meets one flush after another
+			}
+			lease, err := c.Mutex(fmt.Sprint(i, " ", round)).TryAcquire(t.Context())
+			if err == nil {
+				err = lease.Release(t.Context())
+			}
+			if err != nil {
 				t.Error(err)
 			}
 		}

@@ -57,6 +57,7 @@ func (w *world) works(a, b *holdfast.Client, prefix string) {
 		w.Fatalf("the commit gave %v, and %q are held", stock, held)
 	}
 	w.OK(b.Revoke(w.Ctx, "{sku}", holdfast.RevokeOptions{Now: true}))
+	w.Is(lease.Extend(w.Ctx, time.Minute), holdfast.ErrLost) // A release that had to be resent could not tell.
 	w.Is(lease.Release(w.Ctx), holdfast.ErrLost)
 }
 

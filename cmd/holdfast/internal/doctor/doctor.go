@@ -73,7 +73,11 @@ func Examine(ctx context.Context, e *endpoint.Endpoint, client *holdfast.Client)
 		findings  []Finding
 		primaries []*primary
 	)
-	busy.Go(func() { verdict = judge(ctx, client) })
+	judged := make(chan struct{})
+	busy.Go(func() {
+		defer close(judged)
+		verdict = judge(ctx, client)
+	})
 	for _, rdb := range e.Connect() {
 		defer rdb.Close()
 		deployment, err := conn.New(rdb)
@@ -92,7 +96,7 @@ func Examine(ctx context.Context, e *endpoint.Endpoint, client *holdfast.Client)
 				p.cluster = servers
 			}
 			primaries = append(primaries, p)
-			busy.Go(func() { p.examine(ctx) })
+			busy.Go(func() { p.examine(ctx, judged) })
 		}
 	}
 	busy.Wait()

@@ -38,8 +38,9 @@ type primary struct {
 	findings []Finding
 }
 
-// examine runs every check that the server's answers allow.
-func (p *primary) examine(ctx context.Context) {
+// examine runs every check that the server's answers allow. Until judged is closed, the library may yet
+// store a term.
+func (p *primary) examine(ctx context.Context, judged <-chan struct{}) {
 	if err := p.do(ctx, "ping").Err(); err != nil && !isDenied(err) {
 		p.add("reachability", unreachable(err))
 		return
@@ -53,7 +54,10 @@ func (p *primary) examine(ctx context.Context) {
 		return
 	}
 
-	p.readTerm(ctx)
+	if p.readTerm(ctx); p.term == nil {
+		<-judged
+		p.readTerm(ctx)
+	}
 	p.sentinels = p.findSentinels(ctx)
 	p.add("topology", p.topology())
 	if p.term != nil {
