@@ -76,7 +76,7 @@ func TestABackgroundJobKeepsTheLock(t *testing.T) {
 	h := newHost(t)
 	holder := h.start("run", "job", "-c", `sleep 60 & echo $! >job; echo $$ >child`)
 	h.awaitDeath(h.pid("child"))
-	h.run(exitBusy, "run", "-w", "0.2", "job", "--", "true")
+	h.run(exitBusy, "run", "-w", "2", "job", "--", "true")
 	h.must(syscall.Kill(h.pid("job"), syscall.SIGTERM))
 	holder.exits(0)
 	h.wantFree("job")

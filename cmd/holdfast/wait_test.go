@@ -13,7 +13,7 @@ func TestWaitReturnsOnceTheLastHolderHasGone(t *testing.T) {
 	_, finishOne := h.hold("-s", "--label", "one", "data")
 	_, finishTwo := h.hold("-s", "--label", "two", "data")
 	h.run(exitBusy, "wait", "-n", "data").prints(`"data" is busy`, "one")
-	h.run(9, "wait", "-w", "0.2", "-E", "9", "data")
+	h.run(9, "wait", "-w", "2", "-E", "9", "data")
 
 	interrupted := h.start("wait", "-v", "data").prints("waiting for")
 	interrupted.signal(syscall.SIGTERM)
