@@ -165,14 +165,21 @@ func TestAddressThatMovesBackToAFormerPrimaryHasAGrace(t *testing.T) {
 	}
 }
 
+// promoteByHand promotes the only replica of a primary, and returns a store that has locked on the old one.
+func promoteByHand(t *testing.T) (s *store.Store, old, successor *redistest.Node) {
+	t.Helper()
+	shard := redistest.Setup{Replicas: 1}.StartShard(t)
+	old, successor = shard.Nodes[0], shard.Nodes[1]
+	s = open(t, old.Client(), store.Config{})
+	mustTake(t.Context(), t, s, "first")
+	successor.Promote()
+	return s, old, successor
+}
+
 // Half of a fleet has been given the address of a promoted replica, and the rest still have the old one.
 func TestPrimaryWhoseReplicaIsInUseAsAPrimaryGrantsNothing(t *testing.T) {
 	t.Parallel()
-	shard := redistest.Setup{Replicas: 1}.StartShard(t)
-	old, successor := shard.Nodes[0], shard.Nodes[1]
-	s := open(t, old.Client(), store.Config{})
-	mustTake(t.Context(), t, s, "first")
-	successor.Promote()
+	s, old, successor := promoteByHand(t)
 	mustTake(t.Context(), t, s, "while nobody uses the replica")
 
 	mustTake(t.Context(), t, open(t, successor.Client(), store.Config{}), "job")
@@ -188,11 +195,7 @@ func TestPrimaryWhoseReplicaIsInUseAsAPrimaryGrantsNothing(t *testing.T) {
 
 func TestSuccessorThatAnswersSlowlyIsFound(t *testing.T) {
 	t.Parallel()
-	shard := redistest.Setup{Replicas: 1}.StartShard(t)
-	old, successor := shard.Nodes[0], shard.Nodes[1]
-	s := open(t, old.Client(), store.Config{})
-	mustTake(t.Context(), t, s, "first")
-	successor.Promote()
+	s, old, successor := promoteByHand(t)
 	successor.Front.Delay(250 * time.Millisecond)
 
 	mustTake(t.Context(), t, open(t, successor.Client(), store.Config{}), "job")
