@@ -17,7 +17,8 @@ import (
 	"github.com/holdfast/holdfast/internal/redistest"
 )
 
-// The program remembers what it has read for the length of a batch. That must not show.
+// The program remembers what it has read for the length of a batch, and has a short path for a lone
+// operation on a busy mutex. Neither must show.
 func TestABatchEqualsItsOperationsOneByOne(t *testing.T) {
 	if flag.Lookup("rapid.seed").Value.String() == "0" {
 		_ = flag.Set("rapid.seed", "1")
@@ -40,8 +41,8 @@ func testBatchesAgainstSingles(t *testing.T, pinned bool) {
 			batched, single := together.ops(steps), apart.ops(steps)
 			batch := together.run(t, now, batched...)
 			for _, i := range batch.order {
-				if single[i].verb == acquire { // The two paths store a lone reader differently.
-					single[i].short = batch.Answer(i).Alone
+				if single[i].verb == acquire && (steps[i].Spec.Kind != Mutex || batch.Answer(i).Verdict == Granted) {
+					single[i].short = batch.Answer(i).Alone // The two paths store a lone reader differently.
 				}
 				got, want := together.note(steps[i], batch.Answer(i)), apart.note(steps[i], apart.run(t, now, single[i]).Answer(0))
 				if got != want {
@@ -69,19 +70,21 @@ type step struct {
 	Flag bool // to wait, vouch, prolong or revoke now
 }
 
-// drawRequests favours one name and shared kinds, since that is where the program remembers most.
+// drawRequests favours one name, and either shared kinds or mutexes, since the program has shortcuts for those.
 func drawRequests(t *rapid.T) (requests []request) {
+	reader, mutex := Spec{Kind: Reader, Permits: 1}, Spec{Kind: Mutex, Permits: 1}
+	specs := rapid.SampledFrom([][]Spec{
+		{reader, {Kind: Semaphore, Permits: 1, Limit: 3}, reader, {Kind: Semaphore, Permits: 2, Limit: 5}, mutex},
+		{mutex, mutex, mutex, reader},
+	}).Draw(t, "kinds")
 	for i := range rapid.SampledFrom([]int{3, 8}).Draw(t, "requests") {
 		r := request{
 			ID:   ID(fmt.Sprintf("CLIENTNUMBER%02dREQUEST%03d", i%2, i)),
 			Keys: rapid.SampledFrom([][]Key{twoKeys[:1], twoKeys[:1], twoKeys[:1], twoKeys[1:], twoKeys}).Draw(t, "keys"),
-			Spec: rapid.SampledFrom([]Spec{
-				{Kind: Reader, Permits: 1}, {Kind: Semaphore, Permits: 1, Limit: 3}, {Kind: Reader, Permits: 1},
-				{Kind: Semaphore, Permits: 2, Limit: 5}, {Kind: Mutex, Permits: 1},
-			}).Draw(t, "spec"),
+			Spec: rapid.SampledFrom(specs).Draw(t, "spec"),
 		}
 		if len(r.Keys) > 1 {
-			r.Spec = Spec{Kind: Mutex, Permits: 1}
+			r.Spec = mutex
 		}
 		r.Spec.TTL = rapid.SampledFrom([]time.Duration{90 * time.Second, 210 * time.Second}).Draw(t, "ttl")
 		requests = append(requests, r)

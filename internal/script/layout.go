@@ -46,7 +46,12 @@ var constants = map[string]string{
 	"wanted":   "'w'",
 	"revoked":  "'r'",
 	"shared":   "'" + Marker + "shared '",
-	"heading":  "'" + Marker + "%s h %016d '", // the format of a holder's record up to its ticket
+	"longest":  "'2047'", // the index of the last byte that is read of a string
+
+	"holderpattern": "'^" + Marker + "%d'",
+	// The formats of a holder's record up to its ticket.
+	"heading":       "'" + Marker + "%s h %016d '",
+	"wantedheading": "'" + Marker + "%013d w %016d '",
 }
 
 // expand replaces the names in Lua: $constant by its value, $include.name by that file, and the rest by

@@ -74,8 +74,8 @@ do
     end
     if copy == LARGE then
       copy = call('HGET', counter, 'v ' .. key)
-    elseif not evicts and string.find(copy, '^holdfast1 %d') then
-      copy = sub(copy, 1, $holder.state< - 1) .. 'r' .. sub(copy, $holder.state> + 1)
+    elseif not evicts and string.find(copy, $holderpattern) then
+      copy = sub(copy, 1, $holder.state< - 1) .. $revoked .. sub(copy, $holder.state> + 1)
       pins.put(key, copy, left)
     end
     call('HDEL', counter, '') -- After any removal, a server that is out of memory allows a write.

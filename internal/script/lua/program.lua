@@ -26,12 +26,16 @@ else
   $include.clock
   $include.reserve
   $include.plan
-  $include.records
-  $include.sharers
-  $include.queue
-  $include.owned
-  $include.holders
-  $include.results
-  $include.run
+  $include.ledger
+  $include.busy
+  if plan[1] then
+    $include.records
+    $include.sharers
+    $include.queue
+    $include.owned
+    $include.holders
+    $include.results
+    $include.run
+  end
 end
 $include.finish

@@ -59,12 +59,12 @@ local function settle(lock, caller)
     sharers().reap(lock)
   end
   while not lock.owner and not lock.foreign and lock.queued ~= false do
-    local first = firstLine(lock, 'wa ')
+    local first = firstInQueue(lock)
     lock.queued = first ~= nil
     if not first then
       return
     end
-    local waiter = findWaiter(lock, sub(first, $arrival.id))
+    local waiter = findWaiter(lock, first)
     local ticket, heartbeat = parseTicket(waiter.ticket), waiter.aliveUntil <= now and findHeartbeat(lock, waiter.id)
     local life = (heartbeat and heartbeat.since <= waiter.aliveUntil and heartbeat or waiter).aliveUntil - now
     if life > 0 and not (mayGrant and fits(lock, ticket)) or not spendStep(lock) then
@@ -77,8 +77,8 @@ local function settle(lock, caller)
       if ticket.exclusive then
         holder.state = $wanted
       end
-      if waiter.id ~= caller then -- An ACL may forbid the channel. Then the waiter finds out by asking.
-        try('PUBLISH', 'holdfast:' .. sub(waiter.id, $id.client), waiter.id .. ' ' .. holder.fence .. format(' %d %d', micros, life))
+      if waiter.id ~= caller then
+        announce(waiter.id, holder.fence, life)
       end
     end
   end
@@ -111,7 +111,7 @@ function operations.acquire(keys, text, all)
   if waiter then
     putWaiter(lock, ticket, waiter)
   end
-  if all == 'all' and (waiter or firstLine(lock, 'wa ')) then -- The caller may have been admitted ahead of the rest.
+  if all == 'all' and (waiter or firstInQueue(lock)) then -- The caller may have been admitted ahead of the rest.
     local old, aliveUntil, since = findHeartbeat(lock, ticket.id), now + ticket.patience, now
     if old then
       call('ZREM', lock.ledger, old.line)
@@ -152,7 +152,7 @@ function operations.acquire(keys, text, all)
   elseif ticket.patience == 0 then
     return room and {'grace'} or obstacle(lock, 'busy', 0)
   end
-  return obstacle(lock, 'queued', sub(firstLine(lock, 'wa '), $arrival.id) == ticket.id and 1 or 0)
+  return obstacle(lock, 'queued', firstInQueue(lock) == ticket.id and 1 or 0)
 end
 
 -- release(lock, ledger; credential) gives up a grant or a place in the queue, and hands the lock on.

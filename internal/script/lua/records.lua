@@ -1,24 +1,12 @@
--- What is stored, and how it is read and written. A lock is a string, which names its one owner
--- or counts shared permits, and a ledger of its waiters and shared holders. The ledger is a sorted
--- set of lines with equal scores, so a line is found by its beginning.
-
-local match, format = string.match, string.format
-local now = math.floor(clock() / 1000) -- milliseconds
-reply = {fence, micros}
+-- How a lock is read and written. It is a string, which names its one owner or counts shared permits,
+-- and a ledger.
 
 -- Few batches need the functions on shared holders, so they are defined on first use.
 local sharers
 
-local function parseTicket(text)
-  local id, kind, permits, limit, ttl, patience, turns =
-    match(text, '^([^ ]+) (.) (%d+) (%d+) (%d+) (%d+) (%d+) ')
-  return {text = text, id = id, exclusive = kind == 'm', permits = permits + 0, limit = limit + 0,
-    ttl = ttl + 0, patience = patience + 0, turns = turns + 0}
-end
-
 -- parseHolder returns nil for a value that is not a holder's record.
 local function parseHolder(value)
-  if value and match(value, '^holdfast1 %d') and #value > $holder.id> then
+  if value and match(value, $holderpattern) and #value > $holder.id> then
     return {since = sub(value, $holder.since), state = sub(value, $holder.state), fence = sub(value, $holder.fence),
       id = sub(value, $holder.id), exclusive = sub(value, $holder.kind) == 'm', ticket = sub(value, $holder.id<)}
   end
@@ -48,46 +36,6 @@ local function newFences(n)
   return nextFence - n
 end
 
-local function firstLine(lock, start)
-  return call('ZRANGEBYLEX', lock.ledger, '[' .. start, '(' .. start .. '~', 'LIMIT', '0', '1')[1]
-end
-
--- keepSet makes a sorted set outlast what was just written to it.
-local function keepSet(key, millis)
-  if pins then
-    if pins.left(key) < millis + 100 then
-      pins.put(key, '', math.max(millis + 500, call('PTTL', key))) -- It has a TTL if it is older than the pins.
-      call('PERSIST', key)
-    end
-  elseif call('PTTL', key) < millis + 100 then
-    call('PEXPIRE', key, format('%d', millis + 500))
-  end
-end
-
--- Waiters are "w <id> <arrival> <alive until> <ticket>", and are ordered by "wa <arrival> <id>".
-
-local function findWaiter(lock, id)
-  local line = lock.queued ~= false and firstLine(lock, 'w ' .. id .. ' ')
-  return line and {line = line, id = id, arrival = sub(line, $waiter.arrival),
-    aliveUntil = sub(line, $waiter.alive) + 0, ticket = sub(line, $waiter.ticket<)}
-end
-
--- putWaiter adds a waiter, or lets one that is there keep its place for longer.
-local function putWaiter(lock, ticket, old)
-  local arrival = old and old.arrival or format('%016d', micros)
-  if old then
-    call('ZREM', lock.ledger, old.line)
-  end
-  call('ZADD', lock.ledger, '0', 'wa ' .. arrival .. ' ' .. ticket.id, '0',
-    'w ' .. ticket.id .. ' ' .. arrival .. format(' %013d ', now + ticket.patience) .. ticket.text)
-  keepSet(lock.ledger, ticket.patience)
-  lock.queued = true
-end
-
-local function removeWaiter(lock, waiter)
-  call('ZREM', lock.ledger, waiter.line, 'wa ' .. waiter.arrival .. ' ' .. waiter.id)
-end
-
 -- A heartbeat is "v <client> <alive until> <since>". With it a client keeps all of its waiters alive,
 -- so that only a few need check in. A waiter that had lapsed before <since> stays lapsed.
 local function findHeartbeat(lock, id)
@@ -97,7 +45,7 @@ end
 
 -- read returns a string, or enough of a long one to tell it from a lock and from other strings.
 local function read(key)
-  local value = call('GETRANGE', key, '0', '2047')
+  local value = call('GETRANGE', key, '0', $longest)
   if value and value ~= '' then
     return value
   end
