@@ -22,8 +22,8 @@ type holding struct {
 	retired atomic.Bool // Close no longer waits for it
 
 	mu     sync.Mutex
-	leases []*Lease  // not yet released
 	sealed bool      // it takes no more leases
+	leases []*Lease  // not yet released
 	room   [1]*Lease // for the first, which saves an allocation
 }
 

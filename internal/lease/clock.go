@@ -53,26 +53,30 @@ func (c *clock) arm(at moment) {
 	}
 }
 
-// fire rings for the holds that are due. It takes them in chunks, so that it holds the mutex only briefly.
+// fire rings for the holds that are due. The timer stays off meanwhile, so one goroutine does it all.
 func (c *clock) fire() {
-	k, due := c.keeper, make([]*Hold, 0, 256)
-	for more := true; more; due = due[:0] {
-		k.mu.Lock()
-		for now := k.now(); len(c.holds) > 0 && c.at(0) <= now && len(due) < cap(due); {
-			due = append(due, heap.Pop(c).(*Hold)) //nolint:forcetypeassert // It holds nothing else.
-		}
-		more = len(due) == cap(due)
-		if !more {
-			c.armed = false
-			if len(c.holds) > 0 {
-				c.arm(c.at(0))
-			}
-		}
-		k.mu.Unlock()
+	for due := c.takeDue(make([]*Hold, 0, 256)); len(due) > 0; due = c.takeDue(due[:0]) {
 		for _, h := range due {
 			c.ring(h)
 		}
 	}
+}
+
+// takeDue fills a slice no further than its capacity, so that it holds the mutex only briefly. If no
+// hold is due, it sets the timer for the next.
+func (c *clock) takeDue(due []*Hold) []*Hold {
+	c.keeper.mu.Lock()
+	defer c.keeper.mu.Unlock()
+	for now := c.keeper.now(); len(c.holds) > 0 && c.at(0) <= now && len(due) < cap(due); {
+		due = append(due, heap.Pop(c).(*Hold)) //nolint:forcetypeassert // It holds nothing else.
+	}
+	if len(due) == 0 {
+		c.armed = false
+		if len(c.holds) > 0 {
+			c.arm(c.at(0))
+		}
+	}
+	return due
 }
 
 func (c *clock) stop() {

@@ -15,6 +15,9 @@ const (
 	// for firstDelay, since a short hold will be released before then.
 	firstDelay = 10 * time.Millisecond
 
+	// After an outage, renewals start about as fast as a server takes them. More would only fill memory.
+	renewalPace = 5 * time.Microsecond
+
 	// After watchAfter, a hold watches its lock and checks it after each change, at most once per
 	// checkInterval. Only maxWatched holds do so. The others learn of a change at their next renewal.
 	watchAfter    = 900 * time.Millisecond
@@ -184,9 +187,9 @@ func (k *Keeper) park(h *Hold, end fault.Waiter) {
 		holds := k.parked[end]
 		delete(k.parked, end)
 		k.mu.Unlock()
-		for _, h := range holds {
+		for i, h := range holds {
 			_ = h.update(func(now moment) {
-				h.asking = false
+				h.asking, h.renewAt = false, now+time.Duration(i)*renewalPace
 				h.setAlarm(now)
 			})
 		}

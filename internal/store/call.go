@@ -73,8 +73,7 @@ type entry struct {
 
 // Do runs an operation. If ctx ends first, the error is fault.ErrNoAnswer and it may yet run.
 func (s *Store) Do(ctx context.Context, op script.Op) Result {
-	c, _ := s.spareCalls.Get().(*call)
-	c.op, c.ctx = op, ctx
+	c := s.newCall(ctx, &op)
 	s.route(entry{call: c}, true)
 	if !c.await(ctx) {
 		if c.state.CompareAndSwap(unsent, finished) {
@@ -83,11 +82,22 @@ func (s *Store) Do(ctx context.Context, op script.Op) Result {
 		return Result{Err: fault.ErrNoAnswer, Left: true, unfinished: c}
 	}
 	result := c.result
-	if !result.Doubt { // Otherwise a copy still refers to it.
+	s.recycle(c)
+	return result
+}
+
+func (s *Store) newCall(ctx context.Context, op *script.Op) *call {
+	c, _ := s.spareCalls.Get().(*call)
+	c.op, c.ctx = *op, ctx
+	return c
+}
+
+// recycle keeps the memory of a finished call, unless a copy may still refer to it.
+func (s *Store) recycle(c *call) {
+	if !c.result.Doubt {
 		*c = call{done: c.done}
 		s.spareCalls.Put(c)
 	}
-	return result
 }
 
 func (c *call) await(ctx context.Context) (done bool) {
@@ -108,8 +118,13 @@ func (c *call) await(ctx context.Context) (done bool) {
 // waits for that. Only the values of the caller's context are used. It is nil for routine renewals.
 func (s *Store) Start(caller context.Context, op script.Op, then func(*Result)) {
 	s.chores.Add(1)
-	s.route(entry{call: &call{op: op, ctx: caller, then: then}}, false)
+	c := s.newCall(caller, &op)
+	c.then = then
+	s.route(entry{call: c}, false)
 }
+
+// isRoutine reports whether the call is a renewal for which no caller waits.
+func (c *call) isRoutine() bool { return c.ctx == nil && c.op.Renews() }
 
 // depart reports whether the call is still wanted, and if so keeps it from being withdrawn.
 func (c *call) depart() bool {
@@ -128,5 +143,6 @@ func (s *Store) finish(c *call, result Result) {
 		return
 	}
 	c.then(&c.result)
+	s.recycle(c)
 	s.chores.Add(-1)
 }

@@ -2,9 +2,11 @@ package store
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/conn"
@@ -14,6 +16,8 @@ import (
 const (
 	maxLanes  = 8
 	maxFlight = 1024 // locks in one pipeline
+	// Beyond so many unsent routine renewals, the rest wait as holds, which takes far less memory.
+	maxBacklog = maxLanes * maxFlight
 
 	// A caller that sends its own call cannot leave before the read times out. So it does that only
 	// where the last round trip was far shorter.
@@ -34,12 +38,13 @@ type node struct {
 
 	mu       sync.Mutex
 	pending  []entry
-	busy     int       // lanes
-	resting  int       // senders that are parked on wake
-	wake     chan bool // puts a resting sender to work, or retires it
-	flights  []*flight // those of senders, until they land or stall
-	spare    *flight   // for the next caller that sends its own
-	active   bool      // a flight has left since the watchdog last looked
+	backlog  atomic.Int32 // routine renewals in pending
+	busy     int          // lanes
+	resting  int          // senders that are parked on wake
+	wake     chan bool    // puts a resting sender to work, or retires it
+	flights  []*flight    // those of senders, until they land or stall
+	spare    *flight      // for the next caller that sends its own
+	active   bool         // a flight has left since the watchdog last looked
 	watchdog *time.Timer
 }
 
@@ -54,8 +59,8 @@ func newNode(store *Store, server *conn.Server) *node {
 // submit takes a call. Handing it to a sender and back would wake two threads, which takes as long as
 // a round trip on loopback. So a caller that may block sends its own, if no batch is forming.
 func (n *node) submit(e entry, mayBlock bool) {
-	if e.ctx == nil && e.op.Renews() {
-		if outage := n.knownOutage(); outage != nil { // One probe goes out, in place of every renewal.
+	if e.isRoutine() {
+		if outage := n.putOff(e); outage != nil { // One probe goes out, in place of every renewal.
 			n.store.finish(e.call, Result{Err: outage})
 			return
 		}
@@ -65,6 +70,9 @@ func (n *node) submit(e entry, mayBlock bool) {
 	n.mu.Lock()
 	if !mayBlock || len(n.pending) > 0 || n.busy >= n.callerLanes() || !n.isQuickFor(e.ctx) {
 		n.pending = append(n.pending, e)
+		if e.isRoutine() {
+			n.backlog.Add(1)
+		}
 		n.staff()
 		n.mu.Unlock()
 		return
@@ -88,6 +96,17 @@ func (n *node) submit(e entry, mayBlock bool) {
 	n.spare = f
 	n.staff()
 }
+
+// putOff returns why a routine renewal should not be sent now, if it should not.
+func (n *node) putOff(e entry) *fault.Outage {
+	if outage := n.knownOutage(); outage != nil || n.backlog.Load() < maxBacklog {
+		return outage
+	}
+	n.failedKey.Store(&e.op.Keys()[0])
+	return n.outage(errBacklog)
+}
+
+var errBacklog = errors.New("the server is behind with renewals")
 
 // isQuickFor reports whether a caller can wait on the connection itself, and still return in time.
 func (n *node) isQuickFor(ctx context.Context) bool {
@@ -154,7 +173,11 @@ func (n *node) depart(f *flight) bool {
 	}
 	taken, now := 0, time.Now()
 	for size := 0; taken < len(n.pending) && size < maxFlight; taken++ {
-		if e := n.pending[taken]; e.depart() {
+		e := n.pending[taken]
+		if e.isRoutine() {
+			n.backlog.Add(-1)
+		}
+		if e.depart() {
 			if e.since.IsZero() {
 				e.since = now
 			}
@@ -231,6 +254,9 @@ func (n *node) watch() {
 	}
 	if len(overdue) > 0 {
 		n.overtake(overdue)
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.staff() // The copies may have gone elsewhere, and other calls are waiting for those lanes.
 	}
 }
 
@@ -258,6 +284,7 @@ func (n *node) failAll(entries []entry, err error) {
 	n.mu.Lock()
 	behind := n.pending
 	n.pending = nil
+	n.backlog.Store(0)
 	n.mu.Unlock()
 	if outage := fault.AsOutage(err); outage != nil {
 		n.noteOutage(outage, entries[0].op.Keys()[0])

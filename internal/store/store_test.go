@@ -137,6 +137,31 @@ func TestAllWhoMeetAnOutageShareOneProbe(t *testing.T) {
 	}
 }
 
+func TestRenewalsBeyondTheBacklogArePutOffAndTheRestAreNotForgotten(t *testing.T) {
+	t.Parallel()
+	proxy := redistest.NewProxy(t, redistest.Start(t).Addr())
+	s := open(t, proxy.Client(), store.Config{})
+	mustTake(t.Context(), t, s, "first")
+	proxy.Freeze()
+	defer proxy.Thaw()
+
+	const renewals = 20_000
+	var ended atomic.Int32
+	op := script.Renew([]script.Key{script.NewKey("", "first")}, script.Mutex, script.Credential{ID: s.IDs().Next()}, safety.Grace)
+	for range renewals {
+		s.Start(nil, op, func(r *store.Result) { //nolint:staticcheck // A routine renewal has no caller.
+			if outage := fault.AsOutage(r.Err); outage == nil || outage.End == nil {
+				t.Errorf("got %v, want an outage whose end can be awaited", r.Err)
+			}
+			ended.Add(1)
+		})
+	}
+	if ended.Load() == 0 {
+		t.Error("no renewal was put off")
+	}
+	redistest.Eventually(t, 30*time.Second, "every renewal to end", func() bool { return ended.Load() == renewals })
+}
+
 func TestStoreThatDrainsRefusesGrantsAndNothingElse(t *testing.T) {
 	t.Parallel()
 	s := open(t, redistest.Start(t).Client(), store.Config{})
