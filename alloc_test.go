@@ -9,7 +9,7 @@ import (
 )
 
 func TestAllocationsOfAPair(t *testing.T) {
-	const known, raceOverhead = 36, 5 // go-redis makes two thirds of them. The race detector makes pools drop things.
+	const known, raceOverhead = 30, 5 // go-redis makes two thirds of them. The race detector makes pools drop things.
 	server := redistest.Start(t)      // not in parallel, since other tests would allocate
 	if strings.HasPrefix(server.Info("redis_version"), "6.") {
 		t.Skip("on Redis 6, each request also asks which process is answering")
@@ -21,8 +21,10 @@ func TestAllocationsOfAPair(t *testing.T) {
 	if redistest.RaceFlag() == "-race=true" {
 		limit += raceOverhead
 	}
+	name, other := "order:42", "order:43"
 	allocations := testing.AllocsPerRun(500, func() {
-		lease, err := c.Mutex("order:42").Acquire(ctx)
+		name, other = other, name
+		lease, err := c.Mutex(name).Acquire(ctx)
 		if err != nil || lease.Release(ctx) != nil {
 			t.Fatal("locking failed: ", err)
 		}

@@ -65,7 +65,7 @@ func (s *server) acquire(ctx context.Context, req Request) (lease.Grant, error) 
 	a := s.newAttempt(s.IDs().Next(), req)
 	if err := a.obtain(ctx); err != nil {
 		abandon(a)
-		return nil, fault.Abandon(a.id, err)
+		return nil, fault.Abandon(a.holder.ID, err)
 	}
 	return a, nil
 }
@@ -86,7 +86,7 @@ func (s *Source) Adopt(ctx context.Context, holder script.Credential, req Reques
 // Downgrade replaces the owner of a mutex by the reader of a request. If it fails there is no reader.
 func (s *Source) Downgrade(ctx context.Context, owner script.Credential, req Request) (lease.Grant, error) {
 	a := s.servers[0].newAttempt(s.servers[0].IDs().Next(), req)
-	err := fault.RideOut(ctx, func() error { return a.advance(a.server.Do(ctx, script.Downgrade(req.Keys, owner, a.id, req.Spec))) })
+	err := fault.RideOut(ctx, func() error { return a.advance(a.server.Do(ctx, script.Downgrade(req.Keys, owner, a.holder.ID, req.Spec))) })
 	if err != nil {
 		abandon(a)
 		return nil, err

@@ -30,7 +30,6 @@ type attempt struct {
 	server *server
 	req    Request
 	holder script.Credential // Its fence is 0 until the grant.
-	id     script.ID
 
 	state state
 	// doubt says that a copy of a request went unanswered, and may yet take the lock again.
@@ -44,13 +43,13 @@ type attempt struct {
 // newAttempt prepares a request. One with several keys must not wait, and they must be mutexes that
 // one script can reach.
 func (s *server) newAttempt(id script.ID, req Request) *attempt {
-	return &attempt{server: s, id: id, req: req}
+	return &attempt{server: s, req: req, holder: script.Credential{ID: id}}
 }
 
 // adopt returns an attempt that was granted earlier, here or in another process. It has no
 // validity until it is renewed. That renewal also writes the fence to every key.
 func (s *server) adopt(holder script.Credential, req Request) *attempt {
-	return &attempt{server: s, id: holder.ID, req: req, holder: holder, state: sole}
+	return &attempt{server: s, req: req, holder: holder, state: sole}
 }
 
 func (a *attempt) isGranted() bool { return a.state >= sole }
@@ -58,11 +57,11 @@ func (a *attempt) isGranted() bool { return a.state >= sole }
 func (a *attempt) request() script.Op {
 	switch {
 	case !a.req.Wait:
-		return script.Take(a.req.Keys, a.id, a.req.Spec)
+		return script.Take(a.req.Keys, a.holder.ID, a.req.Spec)
 	case a.state == queued:
-		return script.CheckIn(a.req.Keys, a.id, a.req.Spec, a.server.inbox.hasResting(a.req.Keys[0].Lock))
+		return script.CheckIn(a.req.Keys, a.holder.ID, a.req.Spec, a.server.inbox.hasResting(a.req.Keys[0].Lock))
 	}
-	return script.Acquire(a.req.Keys, a.id, a.req.Spec, true)
+	return script.Acquire(a.req.Keys, a.holder.ID, a.req.Spec, true)
 }
 
 // ask makes one request, and returns nil if it is granted. Otherwise the attempt must be waited for
@@ -128,7 +127,7 @@ func (a *attempt) accept(fence int64, validity safety.Validity, alone bool) erro
 	} else {
 		a.state = contended
 	}
-	a.holder, a.validity, a.wait = script.Credential{ID: a.id, Fence: fence}, validity, nil
+	a.holder.Fence, a.validity, a.wait = fence, validity, nil
 	return nil
 }
 

@@ -33,7 +33,7 @@ func (a *attempt) release() release {
 // withdrawal is the release of whatever the server has under the attempt's ID. It matches any fence,
 // since a repeated request or a group may have changed that.
 func (a *attempt) withdrawal() release {
-	return release{attempt: a, holder: script.Credential{ID: a.id, Fence: script.AnyFence}, handOn: a.req.Wait}
+	return release{attempt: a, holder: script.Credential{ID: a.holder.ID, Fence: script.AnyFence}, handOn: a.req.Wait}
 }
 
 func (a *attempt) Release(ctx context.Context) error {

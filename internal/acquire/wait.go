@@ -61,7 +61,7 @@ func (a *attempt) pause(ctx context.Context, obstacle error) {
 		return
 	}
 	if w.listener == nil {
-		w.listener = inbox.listen(a.id, w.last.Time, w.missed)
+		w.listener = inbox.listen(a.holder.ID, w.last.Time, w.missed)
 	}
 	var due <-chan time.Time
 	if inbox.onDuty(w.listener, a.req.Keys[0].Lock) {

@@ -29,9 +29,9 @@ type Deployment struct {
 	only   *Server // nil if there is a router
 	router router
 
-	mu         sync.RWMutex
-	servers    map[*redis.Client]*Server
-	successors map[*Server]successor // of primaries that the router may still name
+	mu       sync.RWMutex
+	servers  map[*redis.Client]*Server
+	standIns map[*Server]standIn // of primaries that the router may still name
 }
 
 // New returns the deployment behind a client, or behind a wrapper that embeds one. It does no I/O.
@@ -48,7 +48,7 @@ func New(rdb redis.UniversalClient) (*Deployment, error) {
 		if inner == (*redis.ClusterClient)(nil) {
 			return nil, errNilClient
 		}
-		return &Deployment{rdb: inner, router: inner, servers: map[*redis.Client]*Server{}, successors: map[*Server]successor{}}, nil
+		return &Deployment{rdb: inner, router: inner, servers: map[*redis.Client]*Server{}, standIns: map[*Server]standIn{}}, nil
 	}
 	if inner, wraps := embeddedClient(rdb); wraps {
 		return New(inner)
@@ -82,11 +82,15 @@ func (d *Deployment) PrimaryOf(ctx context.Context, key string) (*Server, error)
 	if err != nil {
 		return nil, err
 	}
-	named := d.server(rdb)
 	d.mu.RLock()
-	defer d.mu.RUnlock()
-	if s, replaced := d.successors[named]; replaced && time.Now().Before(s.until) {
+	named := d.servers[rdb]
+	s, replaced := d.standIns[named]
+	d.mu.RUnlock()
+	switch {
+	case replaced && time.Now().Before(s.until):
 		return s.Server, nil
+	case named == nil:
+		return d.server(rdb), nil
 	}
 	return named, nil
 }
@@ -100,8 +104,8 @@ func (d *Deployment) ReplicaOf(ctx context.Context, key string) (*Server, error)
 	return d.server(rdb), nil
 }
 
-// A successor stands in for a primary while the router catches up.
-type successor struct {
+// A standIn takes the place of a primary while the router catches up.
+type standIn struct {
 	*Server
 	until time.Time
 }
@@ -111,21 +115,21 @@ type successor struct {
 func (d *Deployment) Promote(s, inPlaceOf *Server) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	next := successor{s, time.Now().Add(6 * time.Second)}
-	for named, current := range d.successors {
+	next := standIn{s, time.Now().Add(6 * time.Second)}
+	for named, current := range d.standIns {
 		if current.Server == inPlaceOf {
-			d.successors[named] = next
+			d.standIns[named] = next
 		}
 	}
-	d.successors[inPlaceOf] = next
-	delete(d.successors, s)
+	d.standIns[inPlaceOf] = next
+	delete(d.standIns, s)
 }
 
 // Demote undoes Promote.
 func (d *Deployment) Demote(s *Server) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	maps.DeleteFunc(d.successors, func(_ *Server, current successor) bool { return current.Server == s })
+	maps.DeleteFunc(d.standIns, func(_ *Server, current standIn) bool { return current.Server == s })
 }
 
 // Primaries asks which servers are the primaries. A failed one stays among them after it has lost its slots.
@@ -172,7 +176,7 @@ func (d *Deployment) Forget(s *Server) {
 	d.Demote(s)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	delete(d.successors, s)
+	delete(d.standIns, s)
 	delete(d.servers, s.rdb)
 	s.close()
 }

@@ -13,7 +13,7 @@ type sections struct{ releases, renewals, takes, others []int }
 
 // An encoder is the memory that one batch leaves to the next.
 type encoder struct {
-	manifest []byte
+	manifest manifest
 	runs     []any
 
 	// The latest arguments, which are often needed again.
@@ -22,6 +22,25 @@ type encoder struct {
 	spec      Spec
 	specWaits bool
 	specArg   any
+	lockArg   any
+	ledgerArg any
+}
+
+// A manifest is an argument that is not copied, and so lasts only until the batch is used again.
+type manifest []byte
+
+// MarshalBinary is how go-redis gets the bytes.
+func (m *manifest) MarshalBinary() ([]byte, error) { return *m, nil }
+
+// String is what a tracing hook shows, perhaps after the bytes have changed.
+func (*manifest) String() string { return "(manifest)" }
+
+// reuse converts a string to an argument, and allocates only if it differs from the last.
+func reuse(last *any, text string) any {
+	if *last != text {
+		*last = text
+	}
+	return *last
 }
 
 // Command returns the command that runs the batch.
@@ -45,7 +64,7 @@ func (b *Batch) Command(h *Header) []any {
 		}
 	}
 
-	args = append(append(args, string(b.manifest)), b.runs...)
+	args = append(append(args, &b.manifest), b.runs...)
 	for _, i := range s.others {
 		op := b.Ops[i]
 		first, second := op.arguments()
@@ -147,14 +166,14 @@ func bit(set bool) byte {
 
 func (b *Batch) appendShortKeys(args []any, s *sections) []any {
 	for _, i := range b.order[:len(b.order)-len(s.others)] {
-		args = append(args, b.Ops[i].keys[0].Lock)
+		args = append(args, reuse(&b.lockArg, b.Ops[i].keys[0].Lock))
 	}
 	for _, i := range s.takes {
-		args = append(args, b.Ops[i].keys[0].Ledger)
+		args = append(args, reuse(&b.ledgerArg, b.Ops[i].keys[0].Ledger))
 	}
 	if b.HandOn {
 		for _, i := range s.releases {
-			args = append(args, b.Ops[i].keys[0].Ledger)
+			args = append(args, reuse(&b.ledgerArg, b.Ops[i].keys[0].Ledger))
 		}
 	}
 	return args

@@ -41,6 +41,21 @@ func TestAHandOverSkipsAWaiterThatHasLapsed(t *testing.T) {
 	}
 }
 
+func TestAHandOverReachesAWaiterWhoseCrowdHasKeptItAlive(t *testing.T) {
+	w := newWorld(t, redistest.Start(t), 0, false) // in which a place lasts 90 s
+	key, spec, now := twoKeys[:1], &Spec{Kind: Mutex, Permits: 1, TTL: time.Hour}, time.Now()
+	crowd := NewIDs()
+	holder, resting, onDuty := NewIDs().Next(), crowd.Next(), crowd.Next()
+
+	fence := w.run(t, now, new(Acquire(key, holder, spec, true))).Answer(0).Fence
+	w.run(t, now, new(Acquire(key, resting, spec, true)), new(Acquire(key, onDuty, spec, true)))
+	w.run(t, now.Add(time.Minute), new(CheckIn(key, onDuty, spec, true)))
+	w.run(t, now.Add(2*time.Minute), new(Release(key, Credential{ID: holder, Fence: fence})))
+	if owner, _ := ParseHolder(w.db.Get(t.Context(), key[0].Lock).Val()); owner.ID != resting {
+		t.Fatalf("the lock went to %q, want %q", owner.ID, resting)
+	}
+}
+
 func TestTheSecondCopyOfARequestDoesNotQueueBehindTheFirst(t *testing.T) {
 	w := newWorld(t, redistest.Start(t), 0, false)
 	request := Acquire(twoKeys[:1], NewIDs().Next(), &Spec{Kind: Mutex, Permits: 1, TTL: time.Hour}, true)

@@ -25,7 +25,7 @@ type health struct {
 	fastest, latest atomic.Int64 // round trips
 	stalls          atomic.Int32 // since the last answer
 	stragglers      atomic.Int32 // flights that have stalled, and are still out
-	sought          atomic.Int64 // when it last looked for a successor, in time since the store was created
+	sought          atomic.Int64 // when it last looked for a stand-in, in time since the store was created
 	failure         atomic.Pointer[failure]
 	failedKey       atomic.Pointer[script.Key]
 
@@ -66,7 +66,7 @@ func (n *node) noteStall() {
 	if n.stalls.Add(1) > 1 {
 		n.server.DropIdle(n.store.ctx)
 	}
-	n.seekSuccessor()
+	n.seekStandIn()
 }
 
 // outage returns an outage whose end one probe watches for, on behalf of all who meet it.
@@ -86,7 +86,7 @@ func (n *node) classify(err error) error {
 func (n *node) noteOutage(outage *fault.Outage, key script.Key) {
 	n.failedKey.Store(&key)
 	n.failure.Store(&failure{outage, time.Now()})
-	n.seekSuccessor()
+	n.seekStandIn()
 }
 
 // knownOutage returns the outage that the server is in, if there is no point in asking it.

@@ -57,9 +57,9 @@ func (s *Store) primaryOf(key string) (*node, error) {
 	return s.node(server), nil
 }
 
-// seekSuccessor asks a replica of a silent node whether it has taken over. The router's own refresh
+// seekStandIn asks a replica of a silent node whether it has taken over. The router's own refresh
 // will not do: it makes one at a time, and may ask the silent node.
-func (n *node) seekSuccessor() {
+func (n *node) seekStandIn() {
 	const interval = 250 * time.Millisecond
 	s := n.store
 	now, last := int64(time.Since(s.created)), n.sought.Load()
