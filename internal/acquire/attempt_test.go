@@ -6,6 +6,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+
 	"github.com/holdfast/holdfast/internal/conn"
 	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/lease"
@@ -15,7 +18,12 @@ import (
 	"github.com/holdfast/holdfast/internal/store"
 )
 
-func open(t *testing.T, on *redistest.Server) *server {
+func TestMain(m *testing.M) {
+	logging.Disable()
+	m.Run()
+}
+
+func open(t *testing.T, on interface{ Client() *redis.Client }) *server {
 	t.Helper()
 	deployment, err := conn.New(on.Client())
 	if err != nil {
@@ -37,8 +45,8 @@ func (s *server) attemptAt(name string, wait bool) *attempt {
 
 func TestAttemptsStateSaysWhatTheServerHas(t *testing.T) {
 	t.Parallel()
-	redis := redistest.Start(t)
-	first, trier, waiter := open(t, redis).attemptAt("a", true), open(t, redis).attemptAt("a", false), open(t, redis).attemptAt("a", true)
+	remote := redistest.Start(t)
+	first, trier, waiter := open(t, remote).attemptAt("a", true), open(t, remote).attemptAt("a", false), open(t, remote).attemptAt("a", true)
 	expect := func(a *attempt, err, wantErr error, want state) {
 		t.Helper()
 		if !errors.Is(err, wantErr) || a.state != want {
@@ -61,15 +69,15 @@ func TestAttemptsStateSaysWhatTheServerHas(t *testing.T) {
 		t.Fatalf("the fences are %d (%d of them), %d (%d) and %d", first.Fence(), first.fences(), waiter.Fence(), waiter.fences(), trier.Fence())
 	}
 
-	redis.Pause()
+	remote.Pause()
 	late := first.server.attemptAt("b", false)
 	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
 	defer cancel()
 	expect(late, late.ask(ctx), fault.ErrNoAnswer, unsure)
 	abandon(late)
-	redis.Resume()
+	remote.Resume()
 	redistest.Eventually(t, 20*time.Second, "the late request to run", func() bool { return late.server.Ping(t.Context()) == nil })
-	redis.AwaitGone("b")
+	remote.AwaitGone("b")
 }
 
 // A successor that renews a lock cannot stop its predecessor from granting it once it has lapsed there.
