@@ -2,12 +2,15 @@ package holdfast_test
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/holdfast/holdfast"
+	"github.com/holdfast/holdfast/internal/redistest"
+	"github.com/holdfast/holdfast/internal/script"
 )
 
 func numbered(n int) []string {
@@ -95,15 +98,43 @@ func TestAnyWaitsWithoutPolling(t *testing.T) {
 }
 
 func TestAnyThatGivesUpLeavesNoPlace(t *testing.T) {
-	c, names := connect(t, start(t)), numbered(3)
-	all := take(t, c.Multi(names, holdfast.WithLabel("all")))
-	_, err := c.Any(names, holdfast.WithWait(500*time.Millisecond)).Acquire(t.Context())
-	is(t, err, holdfast.ErrBusy, `"all"`, "ran out")
+	server, names := start(t), numbered(3)
+	c := connect(t, server, holdfast.WithTTL(longTTL))
+	all := take(t, c.Multi(names))
+	ctx, giveUp := context.WithCancel(t.Context())
+	defer giveUp()
+	outcome := make(chan error, 1)
+	go func() {
+		_, err := c.Any(names).Acquire(ctx)
+		outcome <- err
+	}()
+	// While a lock is held, a place that has lapsed goes only with the ledger. So if that does not
+	// expire, only the waiter can remove its place.
 	for _, name := range names {
-		awaitWaiters(t, c, name, 0)
+		redistest.Eventually(t, patience, "a place in the queue", func() bool {
+			return server.Do("pexpire", script.NewKey("", name).Ledger, longTTL.Milliseconds()) == int64(1)
+		})
+	}
+	giveUp()
+	if err := <-outcome; !errors.Is(err, context.Canceled) {
+		t.Fatalf("got %v, want %v", err, context.Canceled)
+	}
+	for _, name := range names {
+		server.AwaitGone(script.NewKey("", name).Ledger)
 	}
 	ok(t, all.Release(t.Context()))
 	take(t, c.Multi(names))
+}
+
+func TestAnyWhoseWaitRunsOutNamesAHolder(t *testing.T) {
+	c, names := connect(t, start(t)), numbered(3)
+	take(t, c.Multi(names, holdfast.WithLabel("all")))
+	var err error
+	redistest.Eventually(t, patience, "an answer before the wait runs out", func() bool {
+		_, err = c.Any(names, holdfast.WithWait(500*time.Millisecond)).Acquire(t.Context())
+		return !errors.Is(err, holdfast.ErrUnavailable)
+	})
+	is(t, err, holdfast.ErrBusy, `"all"`, "ran out")
 }
 
 func TestAnyPassesOverWhatItsContextHolds(t *testing.T) {
