@@ -221,6 +221,27 @@ func readersOvertaken(t *testing.T, size int, messages bool) (overtaken int) {
 	return overtaken
 }
 
+// No writer waits behind them, so a reader that loses its place in a stall still joins the rest.
+func TestCrowdOfReadersThatQueuedTogetherHoldsTogether(t *testing.T) {
+	const size = 100 // more than check in for a crowd, and more than one script admits
+	server := start(t)
+	c, crowd := connect(t, server), connect(t, server, holdfast.WithTTL(longTTL)).Shared("book")
+	writer := take(t, c.Mutex("book"))
+	readers := make([]func() *holdfast.Lease, size)
+	for i := range readers {
+		readers[i] = acquireLater(t, crowd)
+	}
+	awaitWaiters(t, c, "book", size)
+
+	ok(t, writer.Release(t.Context()))
+	for _, reader := range readers {
+		reader()
+	}
+	if holders := len(status(t, c, "book").Holders); holders != size {
+		t.Fatalf("%d of %d readers hold the lock", holders, size)
+	}
+}
+
 func TestCallsReturnWhenTheirContextEndsThoughRedisHangs(t *testing.T) {
 	t.Parallel()
 	proxy := redistest.NewProxy(t, redistest.Start(t).Addr())
