@@ -21,6 +21,14 @@ type Request struct {
 	Fixed bool // the grant will not be renewed, so it must start with its whole TTL
 }
 
+// waitsOut reports whether the request waits for the end of such an error.
+func (r Request) waitsOut(err error) bool { return err != nil && r.Wait && fault.IsObstacle(err) }
+
+// mayWaitOut is waitsOut for a caller that must have the time for it.
+func (r Request) mayWaitOut(ctx context.Context, err error) bool {
+	return r.waitsOut(err) && !fault.Outlasts(err, ctx) && ctx.Err() == nil
+}
+
 // A Source grants the locks of one deployment, or of a quorum of independent servers.
 type Source struct {
 	servers []*server
@@ -86,7 +94,9 @@ func (s *Source) Adopt(ctx context.Context, holder script.Credential, req Reques
 // Downgrade replaces the owner of a mutex by the reader of a request. If it fails there is no reader.
 func (s *Source) Downgrade(ctx context.Context, owner script.Credential, req Request) (lease.Grant, error) {
 	a := s.servers[0].newAttempt(s.servers[0].IDs().Next(), req)
-	err := fault.RideOut(ctx, func() error { return a.advance(a.server.Do(ctx, script.Downgrade(req.Keys, owner, a.holder.ID, req.Spec))) })
+	err := fault.RideOut(ctx, func() error {
+		return a.advance(a.server.Do(ctx, script.Downgrade(req.Keys, owner, a.holder.ID, req.Spec)))
+	})
 	if err != nil {
 		abandon(a)
 		return nil, err

@@ -31,7 +31,7 @@ func (s *Source) AcquireAny(ctx context.Context, req Request) (lease.Grant, int,
 			}
 		}
 	}
-	if err != nil && req.Wait && fault.IsObstacle(err) && !fault.Outlasts(err, ctx) && ctx.Err() == nil {
+	if req.mayWaitOut(ctx, err) {
 		return s.waitForAny(ctx, req)
 	}
 	return got, first, err

@@ -156,7 +156,7 @@ func (a *attempt) Renew(r lease.Renewal, done func(error)) {
 		ttl = max(ttl, known.Backing(now))
 	}
 	op := script.Renew(a.req.Keys, a.req.Spec.Kind, a.holder, ttl)
-	if a.req.Spec.Kind == script.Mutex && !known.Expiry.After(now) { // It has yet to record its fence.
+	if a.req.Spec.Kind == script.Mutex && !known.Expiry.After(now) { // It was adopted, so the server may not know its fence.
 		op = script.Raise(a.req.Keys, a.holder, ttl)
 	}
 	op.Grants, op.Lasting = r.Resumes, r.Caller != nil && safety.Lasting(r.TTL)
@@ -190,7 +190,7 @@ func lossOf(r *store.Result) error {
 		return fault.Errorf(fault.ErrLost, "its key now holds other data")
 	case r.Err != nil:
 		return r.Err
-	case r.Verdict == script.Lost:
+	case r.Verdict == script.Lost, r.Verdict == script.Shared: // Where there are shared holders, no mutex is left.
 		return errGone
 	case r.Verdict == script.Revoked:
 		return fault.Errorf(fault.ErrLost, "it was revoked or deleted")

@@ -12,25 +12,24 @@ import (
 
 // acquireSeveral takes names all or none. It first tries once, in every slot at the same time.
 func (s *Source) acquireSeveral(ctx context.Context, req Request) (got lease.Grant, err error) {
-	server, obstacle := s.servers[0], error(nil)
-	worthRetrying := func(err error) bool { return req.Wait && fault.IsObstacle(err) }
+	retried := false
 	var backoff fault.Backoff
 	pause := func(err error) {
-		obstacle = err
+		retried = true
 		if fault.IsOutage(err) {
 			backoff.Wait(ctx, err)
 		}
 	}
-	err = fault.Retry(ctx, worthRetrying, pause, func() (err error) {
-		if obstacle == nil {
-			got, err = s.takeAll(ctx, req)
-		} else {
+	err = fault.Retry(ctx, req.waitsOut, pause, func() (err error) {
+		if retried {
 			got, err = s.gather(ctx, req)
+		} else {
+			got, err = s.takeAll(ctx, req)
 		}
 		return err
 	})
 	if err != nil && ctx.Err() != nil {
-		err = server.obstacle(err)
+		err = s.servers[0].obstacle(err)
 	}
 	return got, err
 }
@@ -89,6 +88,10 @@ func (s *Source) gather(ctx context.Context, req Request) (lease.Grant, error) {
 	}
 	if err == nil {
 		whole.adopt(g.fence)
+		doubt := slices.ContainsFunc(g.attempts, func(a *attempt) bool { return a.doubt })
+		for i := range whole.members {
+			whole.members[i].attempt.doubt = doubt
+		}
 		if err = whole.confirm(ctx); err == nil {
 			return whole, nil
 		}

@@ -13,7 +13,7 @@ func (s *Source) majority() int { return len(s.servers)/2 + 1 }
 // Waiters try again, with jitter.
 func (s *Source) acquireOnQuorum(ctx context.Context, req Request) (lease.Grant, error) {
 	var g *group
-	err := fault.Retry(ctx, func(err error) bool { return req.Wait && fault.IsObstacle(err) }, nil, func() (err error) {
+	err := fault.Retry(ctx, req.waitsOut, nil, func() (err error) {
 		if g, err = s.newGroup(ctx, s.servers[0].IDs().Next(), req); err == nil {
 			err = g.take(ctx)
 		}

@@ -72,7 +72,7 @@ func (r *release) op() (op script.Op) {
 func (r *release) try(ctx context.Context) error {
 	result := r.server.Do(ctx, r.op())
 	if result.Err == nil && result.Verdict == script.Shared {
-		r.handOn, r.repeated = true, r.repeated || result.Doubt || result.Replayed()
+		r.handOn, r.repeated = true, r.repeated || result.Doubt
 		result = r.server.Do(ctx, r.op())
 	}
 	return r.conclude(&result)

@@ -55,7 +55,7 @@ func (t *turns) acquire(ctx context.Context, req Request) (lease.Grant, error) {
 	}
 
 	t.mu.Lock()
-	if err != nil && fault.IsObstacle(err) && !fault.Outlasts(err, ctx) && ctx.Err() == nil {
+	if req.mayWaitOut(ctx, err) {
 		l := t.line(key, req)
 		w := l.join(ctx, l.waiters.PushFront)
 		l.start(a, err)

@@ -1,8 +1,10 @@
 package lease
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -115,7 +117,7 @@ func (h *Hold) mayWatch() bool {
 // renew starts a renewal if one is due, and otherwise a check.
 func (h *Hold) renew() {
 	var r Renewal
-	due, start := false, false
+	start := false
 	_ = h.update(func(now moment) {
 		if h.asking {
 			return
@@ -124,18 +126,18 @@ func (h *Hold) renew() {
 			h.keeper.watched++
 			h.unwatch, h.changed = h.grant.Watch(h.noteChange), true
 		}
-		due = now >= h.renewAt
-		if due && !h.policy.Fixed {
+		r.Check = now < h.renewAt
+		if !r.Check && !h.policy.Fixed {
 			r.TTL = h.policy.TTL
 		}
-		r.Check = !due
-		if start = due || h.changed; start {
+		if start = !r.Check || h.changed; start {
 			h.asking, h.changed, h.checkedAt = true, false, now
 		} else {
 			h.setAlarm(now)
 		}
 	})
 	if start {
+		due := !r.Check
 		h.grant.Renew(r, func(err error) { h.renewed(due, err) })
 	}
 }
@@ -149,7 +151,6 @@ func (h *Hold) renewed(due bool, err error) {
 			h.loss = err
 			return
 		case outage != nil && outage.End != nil:
-			h.renewAt = now
 			h.keeper.park(h, outage.End)
 			return
 		case err != nil:
@@ -187,11 +188,18 @@ func (k *Keeper) park(h *Hold, end fault.Waiter) {
 		holds := k.parked[end]
 		delete(k.parked, end)
 		k.mu.Unlock()
-		for i, h := range holds {
-			_ = h.update(func(now moment) {
-				h.asking, h.renewAt = false, now+time.Duration(i)*renewalPace
-				h.setAlarm(now)
-			})
-		}
+		resume(holds)
 	}()
+}
+
+// resume paces the renewals of holds that were parked, and begins with those that are nearest to their end.
+func resume(holds []*Hold) {
+	holds = slices.DeleteFunc(holds, func(h *Hold) bool { return h.deadline.Load() == ended })
+	slices.SortFunc(holds, func(a, b *Hold) int { return cmp.Compare(a.deadline.Load(), b.deadline.Load()) })
+	for i, h := range holds {
+		_ = h.update(func(now moment) {
+			h.asking, h.renewAt = false, now+time.Duration(i)*renewalPace
+			h.setAlarm(now)
+		})
+	}
 }

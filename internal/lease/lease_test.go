@@ -204,3 +204,32 @@ func TestHoldsWaitOutAnOutageTogether(t *testing.T) {
 		}
 	})
 }
+
+func TestHoldThatIsNearestToItsEndIsRenewedFirstAfterAnOutage(t *testing.T) {
+	inBubble(t, func(t *testing.T, k *lease.Keeper) {
+		end := make(outageEnd)
+		outage := &fault.Outage{Cause: errors.New("it is down"), End: end}
+		keepInOutage := func(ttl time.Duration) *held {
+			h := keep(k, lease.Policy{TTL: ttl})
+			h.with(func() { h.failure = outage })
+			return h
+		}
+		var others []*held
+		for range 3000 { // Their renewals take longer to start than the short hold has left.
+			others = append(others, keepInOutage(10*time.Second))
+		}
+		time.Sleep(4 * time.Second)
+		short := keepInOutage(time.Second)
+		time.Sleep(time.Until(short.Deadline()) - time.Millisecond)
+		for _, h := range append(others, short) {
+			h.with(func() { h.failure = nil })
+		}
+		close(end)
+		time.Sleep(time.Second)
+		for _, h := range append(others, short) {
+			if err := h.Stop(); err != nil {
+				t.Fatal(err)
+			}
+		}
+	})
+}

@@ -68,12 +68,22 @@ func (a *Answer) Holder() *Holder {
 	return new(describeHolder(a.text(), a.number(1)))
 }
 
-// Replayed reports whether an answer of Shared, Undeclared or Stale comes from the second run of its batch.
-func (a *Answer) Replayed() bool { return a.number(0) == 1 }
+// Replayed reports whether the answer is Shared, Undeclared or Stale, and comes from the second run of its batch.
+func (a *Answer) Replayed() bool { return a.deferred() && a.number(0) == 1 }
+
+// deferred reports whether the operation did nothing, and must be sent again in another way.
+func (a *Answer) deferred() bool {
+	return a.Verdict == Shared || a.Verdict == Undeclared || a.Verdict == Stale
+}
 
 // Indexes returns the positions of some of the operation's keys: after Drop those that have waiters,
 // and after Vacant those that have no string.
-func (a *Answer) Indexes() []int64 { return a.numbers }
+func (a *Answer) Indexes() []int64 {
+	if a.deferred() {
+		return nil
+	}
+	return a.numbers
+}
 
 // RanWithin reports whether a successful run began no longer than a period before the answer.
 func (a *Answer) RanWithin(period time.Duration) bool {

@@ -65,10 +65,10 @@ type entry struct {
 	since   time.Time // of the first departure
 	resends int
 
-	alone    bool // in a batch of its own, since its slot is being moved
-	asking   bool // after ASKING, to the node that is importing its slot
-	declared bool // in a batch that declares its keys, and so is not spread over slots
-	looking  bool // with a look at the server
+	migrating bool // in a batch of its own, since its slot is being moved
+	asking    bool // after ASKING, to the node that is importing its slot
+	declared  bool // in a batch that declares its keys, and so is not spread over slots
+	looking   bool // with a look at the server
 }
 
 // Do runs an operation. If ctx ends first, the error is fault.ErrNoAnswer and it may yet run.

@@ -108,8 +108,8 @@ func (c *commit) attempt(ctx context.Context) (outcome, unapplied error) {
 func (c *commit) isHeld(ctx context.Context, n *node, v *view, w conn.Watch) (bool, error) {
 	b := script.Batch{Ops: []*script.Op{&c.check}}
 	if !c.store.slotted.Load() {
-		b.Counter, b.Checked, b.Proving = v.header.Counter, true, v.term.Replicas.Count > 0 // A replica refuses the write.
-	} else if v.term.Pinned {
+		b.Counter, b.Checked, b.Proving = v.header.Counter, true, v.Term.Replicas.Count > 0 // A replica refuses the write.
+	} else if v.Term.Pinned {
 		b.Counter = v.slotCounter(c.check.Slot())
 	}
 	pipe := w.Pipeline(ctx)
@@ -148,7 +148,7 @@ func (c *commit) isHeld(ctx context.Context, n *node, v *view, w conn.Watch) (bo
 // replicate waits, on the connection of a transaction, for replicas. It also checks that the term goes
 // on, and returns the view whose replicas it has waited for.
 func replicate(ctx context.Context, n *node, v *view, w conn.Watch) (*view, safety.Write, error) {
-	write, term := safety.Write{Sent: time.Now(), Lasting: true}, v.term.ID
+	write, term := safety.Write{Sent: time.Now(), Lasting: true}, v.Term.ID
 	if n.isOwnProof(v) {
 		return v, write, nil
 	}
@@ -171,7 +171,7 @@ func replicate(ctx context.Context, n *node, v *view, w conn.Watch) (*view, safe
 		if err != nil {
 			break
 		}
-		if v, err = n.current(); err != nil || v.term.ID != term { // Otherwise only its replicas have changed.
+		if v, err = n.current(); err != nil || v.Term.ID != term { // Otherwise only its replicas have changed.
 			break
 		}
 	}

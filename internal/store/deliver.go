@@ -51,7 +51,7 @@ func (s *Store) noteFence(fence int64) {
 func (f *flight) judge(b *batch, e entry, r Result, proof *proofOfFlight) {
 	n, s, op := f.node, f.node.store, &e.op
 	succeeded := r.Verdict == script.Granted || r.Verdict == script.Done
-	if (r.Verdict == script.Undeclared || r.Verdict == script.Stale) && op.Releases() && r.Replayed() {
+	if op.Releases() && r.Replayed() {
 		e.doubt.Store(true) // The next copy may find the lock gone.
 	}
 	switch {
@@ -158,7 +158,7 @@ func (f *flight) failBatch(b *batch, cause error, entries []entry) {
 	}
 	addr, ask := n.server.Redirection(cause)
 	// An ASK reply is known to be about a call's keys only if the batch named no others.
-	onlyItsKeys := len(b.entries) == 1 && (entries[0].alone || entries[0].op.NeedsCounter())
+	onlyItsKeys := len(b.entries) == 1 && (entries[0].migrating || entries[0].op.NeedsCounter())
 	var redirected []entry
 	for _, e := range entries {
 		switch {
@@ -169,9 +169,9 @@ func (f *flight) failBatch(b *batch, cause error, entries []entry) {
 			if !s.mayResend(&e, err) {
 				continue
 			}
-			e.alone, e.asking = conn.IsMigrating(cause), ask && onlyItsKeys
+			e.migrating, e.asking = conn.IsMigrating(cause), ask && onlyItsKeys
 			switch {
-			case e.asking || !e.alone:
+			case e.asking || !e.migrating:
 				redirected = append(redirected, e)
 			case !onlyItsKeys:
 				n.submit(e, false)

@@ -140,14 +140,14 @@ func (f *flight) sort() {
 		}
 		f.proving = f.proving || op.NeedsProof()
 		f.granting = f.granting || op.Grants && !op.ChecksIn() || e.looking
-		spreads := f.view.spreads && len(f.entries) > 1 && op.Short() && !e.alone && !e.declared && f.view.owns(op.Slot())
+		spreads := f.view.spreads && len(f.entries) > 1 && op.Short() && !e.migrating && !e.declared && f.view.owns(op.Slot())
 		b := latest
 		if spreads {
 			b = spread
 		} else if slotted {
 			b = f.bySlot[op.Slot()]
 		}
-		if b == nil || b.entries[0].alone || e.alone || b.size+len(op.Keys()) > script.MaxBatch {
+		if b == nil || b.entries[0].migrating || e.migrating || b.size+len(op.Keys()) > script.MaxBatch {
 			b = f.newBatch()
 			switch {
 			case spreads:
@@ -190,7 +190,7 @@ func (f *flight) queueBatches(pipe *conn.Pipeline) {
 		checked.Counter, checked.Checked, f.check = f.view.header.Counter, true, checked
 	}
 	if f.proving {
-		checked.Proving = f.view.term.Replicas.Count > 0
+		checked.Proving = f.view.Term.Replicas.Count > 0
 	}
 	for _, b := range f.batches {
 		if b != f.check && b.entries[0].asking {
@@ -207,11 +207,11 @@ func (f *flight) equip(b *batch) {
 	for _, op := range b.Ops {
 		releases = releases || op.Releases()
 	}
-	b.HandOn = releases && len(f.entries) <= maxHandingOn && !first.alone && b.SpreadOver == nil
+	b.HandOn = releases && len(f.entries) <= maxHandingOn && !first.migrating && b.SpreadOver == nil
 	switch {
 	case !s.slotted.Load() || b.SpreadOver != nil:
 		b.Counter, b.Checked = v.header.Counter, true
-	case first.alone && !first.op.NeedsCounter() && !v.term.Pinned:
+	case first.migrating && !first.op.NeedsCounter() && !v.Term.Pinned:
 		// While a slot moves, a script runs only if its keys are all on one side.
 	default:
 		b.Counter = v.slotCounter(first.op.Slot())

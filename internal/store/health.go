@@ -120,7 +120,7 @@ func (n *node) probeOpening(*fault.Backoff) (over bool) {
 		return true
 	}
 	v, err := n.vet(nil)
-	return err != nil || v.isOpen(time.Now()) || v.term.ID != before.term.ID || before.mayBeSwitchover() && !v.mayBeSwitchover()
+	return err != nil || v.isOpen(time.Now()) || v.Term.ID != before.Term.ID || before.mayBeSwitchover() && !v.mayBeSwitchover()
 }
 
 // A gate holds back any number of callers, while one goroutine probes for them.

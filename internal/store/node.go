@@ -66,7 +66,7 @@ func (n *node) submit(e entry, mayBlock bool) {
 		}
 	}
 	v := n.view.Load()
-	mayBlock = mayBlock && v != nil && (!e.op.NeedsProof() || v.term.Replicas.Count == 0)
+	mayBlock = mayBlock && v != nil && (!e.op.NeedsProof() || v.Term.Replicas.Count == 0)
 	n.mu.Lock()
 	if !mayBlock || len(n.pending) > 0 || n.busy >= n.callerLanes() || !n.isQuickFor(e.ctx) {
 		n.pending = append(n.pending, e)
@@ -97,9 +97,10 @@ func (n *node) submit(e entry, mayBlock bool) {
 	n.staff()
 }
 
-// putOff returns why a routine renewal should not be sent now, if it should not.
+// putOff returns why a routine renewal should not be sent now, if it should not. A backlog does
+// not stop the copy of a stalled one, since that would end the original too.
 func (n *node) putOff(e entry) *fault.Outage {
-	if outage := n.knownOutage(); outage != nil || n.backlog.Load() < maxBacklog {
+	if outage := n.knownOutage(); outage != nil || !e.since.IsZero() || n.backlog.Load() < maxBacklog {
 		return outage
 	}
 	n.failedKey.Store(&e.op.Keys()[0])
@@ -143,7 +144,7 @@ func (n *node) staff() {
 // send rests between flights rather than ending, since a new goroutine must first grow its stack.
 func (n *node) send() {
 	for f := (&flight{node: n}); ; {
-		if !n.depart(f) {
+		if !n.board(f) {
 			if !<-n.wake {
 				return
 			}
@@ -151,9 +152,9 @@ func (n *node) send() {
 		}
 		shared := len(f.entries) > 1
 		f.flyInBackground()
-		stalled := n.land(f)
+		n.land(f)
 		f.deliver()
-		if stalled {
+		if f.stalled {
 			n.stragglers.Add(-1)
 			return
 		}
@@ -163,13 +164,13 @@ func (n *node) send() {
 	}
 }
 
-// depart fills a flight, or counts its sender as resting if there are no calls.
-func (n *node) depart(f *flight) bool {
+// board fills a flight, or counts its sender as resting if there are no calls.
+func (n *node) board(f *flight) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.active = true
 	if n.watchdog == nil {
-		n.watchdog = time.AfterFunc(minStallTime/3, n.watch)
+		n.watchdog = time.AfterFunc(minStallTime/3, n.patrol)
 	}
 	taken, now := 0, time.Now()
 	for size := 0; taken < len(n.pending) && size < maxFlight; taken++ {
@@ -203,8 +204,8 @@ func (n *node) depart(f *flight) bool {
 	return true
 }
 
-// land reports whether a flight had stalled, and so has lost its lane.
-func (n *node) land(f *flight) bool {
+// land notes whether a flight had stalled, and so has lost its lane.
+func (n *node) land(f *flight) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	i := slices.Index(n.flights, f)
@@ -212,84 +213,11 @@ func (n *node) land(f *flight) bool {
 	if !f.stalled {
 		n.flights = slices.Delete(n.flights, i, i+1)
 	}
-	return f.stalled
-}
-
-// watch keeps a dead connection from holding up the calls on it, or those behind it. It also
-// retires the senders of an idle node.
-func (n *node) watch() {
-	var overdue []entry
-	var sent bool
-	n.mu.Lock()
-	n.flights = slices.DeleteFunc(n.flights, func(f *flight) bool {
-		due := time.Duration(f.due.Load())
-		limit := due
-		if due == 0 && n.store.Draining() { // It is waiting for a look, which has timeouts of its own.
-			limit = minStallTime
-		}
-		if limit == 0 || time.Since(f.boarded) < limit {
-			return false
-		}
-		for _, e := range f.entries {
-			e.left.Store(true)
-			e.doubt.Store(true)
-		}
-		overdue, sent = append(overdue, f.entries...), sent || due != 0
-		n.stragglers.Add(1)
-		n.busy--
-		return true
-	})
-	if !n.active {
-		n.retireSenders()
-	}
-	n.active = false
-	if len(n.flights) > 0 || n.resting > 0 {
-		n.watchdog.Reset(minStallTime / 3)
-	} else {
-		n.watchdog = nil
-	}
-	n.mu.Unlock()
-	if sent {
-		n.noteStall()
-	}
-	if len(overdue) > 0 {
-		n.overtake(overdue)
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		n.staff() // The copies may have gone elsewhere, and other calls are waiting for those lanes.
-	}
 }
 
 // retireSenders ends those that rest. The caller holds n.mu.
 func (n *node) retireSenders() {
 	for ; n.resting > 0; n.resting-- {
 		n.wake <- false
-	}
-}
-
-// overtake sends copies of calls that are unanswered, on another connection. The server may only be
-// slow, so whichever is answered first counts.
-func (n *node) overtake(entries []entry) {
-	if n.store.Draining() || time.Since(entries[0].since) > n.giveUpAfter() {
-		n.failAll(entries, n.outage(n.at(fault.ErrNoAnswer.Cause)))
-		return
-	}
-	for _, e := range entries {
-		n.store.route(e, false)
-	}
-}
-
-// failAll ends calls that a server has not answered, and those that were queued behind them.
-func (n *node) failAll(entries []entry, err error) {
-	n.mu.Lock()
-	behind := n.pending
-	n.pending = nil
-	n.backlog.Store(0)
-	n.mu.Unlock()
-	if outage := fault.AsOutage(err); outage != nil {
-		n.noteOutage(outage, entries[0].op.Keys()[0])
-	}
-	for _, e := range append(behind, entries...) {
-		n.store.finish(e.call, Result{Err: err})
 	}
 }

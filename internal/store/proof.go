@@ -30,7 +30,7 @@ func (n *node) expectAcks(v *view, sameReign bool) {
 	case !v.blind && !lagging:
 		n.expect(v.info.Prompt)
 	case v.blind && !sameReign:
-		n.expect(v.term.Replicas.Count - v.term.Replicas.Excused)
+		n.expect(v.Term.Replicas.Count - v.Term.Replicas.Excused)
 	}
 }
 
@@ -39,7 +39,7 @@ func (n *node) isOwnProof(v *view) bool {
 	if required := n.store.config.ReplicaAcks; required != nil {
 		return *required == 0 // which waives the risk of a failover
 	}
-	return v.term.Replicas.Count == 0
+	return v.Term.Replicas.Count == 0
 }
 
 func (n *node) waivesReplicas() bool {
@@ -92,10 +92,10 @@ func (n *node) proofOf(v *view, w safety.Write, mayBlock bool) (p proof, decided
 		}
 		return p, true, n.unproven("%d replicas acknowledged the write, and replica_acks demands %d", w.Acked, *required)
 	}
-	if v.term.Replicas.Returned(w.Acked) {
-		n.inBackground(&n.returning, func() { n.amendReplicas(v, func(r *safety.Replicas, _ safety.Time) { r.Return(w.Acked) }) })
+	if v.Term.Replicas.Returned(w.Acked) {
+		inBackground(&n.returning, 0, func() { n.amendReplicas(v, func(r *safety.Replicas, _ safety.Time) { r.Return(w.Acked) }) })
 	}
-	proven, askFrom := v.term.Judge(w)
+	proven, askFrom := v.Term.Judge(w)
 	if proven {
 		return proof{w.Sent, n.contested(w.Sent, false)}, true, nil
 	}
@@ -116,7 +116,7 @@ type proof struct{ asOf, contested time.Time }
 
 func (n *node) contested(at time.Time, witnessed bool) (until time.Time) {
 	v := n.last.Load()
-	if d := v.term.Contested(v.facts.Now.Add(at.Sub(v.received)), witnessed); d > 0 {
+	if d := v.Term.Contested(v.facts.Now.Add(at.Sub(v.received)), witnessed); d > 0 {
 		until = at.Add(d)
 	}
 	return until
@@ -145,7 +145,7 @@ func (n *node) outlastAbsence(v *view, w safety.Write) (asked time.Time, err err
 // amendReplicas does nothing if their number has changed since the view.
 func (n *node) amendReplicas(v *view, change func(*safety.Replicas, safety.Time)) {
 	_ = n.amend(v, func(t *safety.Term, s *sighting) {
-		if t.Replicas.Count == v.term.Replicas.Count {
+		if t.Replicas.Count == v.Term.Replicas.Count {
 			change(&t.Replicas, s.facts.Now)
 		}
 	})

@@ -143,7 +143,7 @@ func (s *Store) Recall(ctx context.Context, key script.Key) (value []byte, found
 	if !s.Routed() || s.mapTime.Load() != 0 {
 		if n, err := s.primaryOf(key.Lock); err == nil {
 			if v := n.view.Load(); v != nil && n.isQuickFor(ctx) {
-				if value, found, err := v.quick.Get(ctx, key.Lock); found || err == nil && !v.term.Pinned {
+				if value, found, err := v.quick.Get(ctx, key.Lock); found || err == nil && !v.Term.Pinned {
 					return value, found, nil
 				} else if conn.IsTimeout(err) {
 					n.noteStall()

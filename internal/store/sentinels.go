@@ -58,7 +58,7 @@ func (s *sentinels) close() {
 // askSentinels returns opinions that are good as of some moment. It asks the sentinels themselves,
 // and if too few can be reached it waits for their announcements. It reports false if it may do neither.
 func (n *node) askSentinels(v *view) (opinions []safety.Opinion, asked time.Time, inReach bool) {
-	group, addrs := v.term.Sentinels.Group, v.term.Sentinels.Addresses
+	group, addrs := v.Term.Sentinels.Group, v.Term.Sentinels.Addresses
 	if named := n.store.config.Sentinels; named != nil {
 		group, addrs = named.MasterName, slices.Concat(named.SentinelAddrs, addrs)
 	}
@@ -76,10 +76,10 @@ func (n *node) askSentinels(v *view) (opinions []safety.Opinion, asked time.Time
 		}
 	}
 	opinions = slices.Collect(maps.Values(bySentinel))
-	if v.term.EnoughSentinels(opinions) {
+	if v.Term.EnoughSentinels(opinions) {
 		return opinions, asked, true
 	}
-	announced, asked, err := n.listen(v.term.EnoughSentinels)
+	announced, asked, err := n.listen(v.Term.EnoughSentinels)
 	if conn.IsReply(err) { // The channel is forbidden.
 		return opinions, asked, len(opinions) > 0 || n.store.config.Sentinels != nil
 	}
@@ -95,7 +95,7 @@ func (n *node) listen(enough func([]safety.Opinion) bool) (opinions []safety.Opi
 	const tick = 50 * time.Millisecond
 	ctx, cancel := context.WithTimeout(n.store.ctx, safety.HelloPeriod+time.Second+4*n.roundTrip())
 	defer cancel()
-	if refusal := n.sentinels.deafness.Load(); refusal != nil && n.last.Load().term.ID == refusal.term {
+	if refusal := n.sentinels.deafness.Load(); refusal != nil && n.last.Load().Term.ID == refusal.term {
 		return nil, time.Now(), refusal.err
 	}
 	type announcement struct {
@@ -130,7 +130,7 @@ func (n *node) listen(enough func([]safety.Opinion) bool) (opinions []safety.Opi
 		}
 	}
 	if conn.IsForbidden(err) {
-		n.sentinels.deafness.Store(&deafness{n.last.Load().term.ID, err})
+		n.sentinels.deafness.Store(&deafness{n.last.Load().Term.ID, err})
 	}
 	if asOf.IsZero() {
 		asOf = time.Now()

@@ -96,7 +96,7 @@ func (s *Store) Addr() string {
 func (s *Store) Seal() string {
 	if !s.Routed() {
 		if v := s.only.last.Load(); v != nil {
-			return v.term.Seal
+			return v.Term.Seal
 		}
 	}
 	return ""

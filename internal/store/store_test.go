@@ -137,7 +137,7 @@ func TestAllWhoMeetAnOutageShareOneProbe(t *testing.T) {
 	}
 }
 
-func TestRenewalsBeyondTheBacklogArePutOffAndTheRestAreNotForgotten(t *testing.T) {
+func TestRenewalsBeyondTheBacklogArePutOff(t *testing.T) {
 	t.Parallel()
 	proxy := redistest.NewProxy(t, redistest.Start(t).Addr())
 	s := open(t, proxy.Client(), store.Config{})

@@ -37,7 +37,7 @@ func (n *node) noteReplica(addr string, change func(*formerReplica)) {
 // mayAsk returns the known replicas that this client may ask, and whether that is all of them. Anyone who
 // may write the counter can add an address to the term, so one that was never listed gets no password.
 func (n *node) mayAsk(v *view) (addrs []string, all bool) {
-	known := v.term.Replicas.Addresses
+	known := v.Term.Replicas.Addresses
 	addrs = slices.DeleteFunc(slices.Clone(known), func(addr string) bool { return !n.replica(addr).listed && !n.server.MayReachAnyone() })
 	return addrs, len(addrs) == len(known)
 }
@@ -82,7 +82,7 @@ func (n *node) askIfSuccessor(v *view, addr string, prompt time.Duration) {
 		if time.Since(began) > prompt {
 			r.slowAt = time.Now()
 		}
-		if err == nil && v.term.SucceededBy(&s.facts, s.Term) {
+		if err == nil && v.Term.SucceededBy(&s.facts, s.Term) {
 			r.successor = time.Now()
 		} else if ctx.Err() == nil && !conn.IsTimeout(err) {
 			r.successor = time.Time{}

@@ -12,14 +12,14 @@ import (
 // pinOldKeys pins what was stored before the term had pins, unless another client is doing so. If it
 // fails, the next client goes on from its last report.
 func (n *node) pinOldKeys(v *view) {
-	id, scanner, cursor := v.term.ID, newTermID(), ""
+	id, scanner, cursor := v.Term.ID, newTermID(), ""
 	for {
 		now := v.serverTime(time.Now())
 		err := n.amend(v, func(t *safety.Term, _ *sighting) { t.Unpinned.Report(scanner, cursor, now) })
-		if v = n.last.Load(); err != nil || v.term.ID != id || v.term.Unpinned.Scanner != scanner {
+		if v = n.last.Load(); err != nil || v.Term.ID != id || v.Term.Unpinned.Scanner != scanner {
 			return
 		}
-		cursor = v.term.Unpinned.Cursor
+		cursor = v.Term.Unpinned.Cursor
 		for began, more := time.Now(), true; more; more = cursor != "0" && time.Since(began) < safety.ScanTimeout/3 {
 			if cursor, err = n.pinPage(cursor); err != nil {
 				return

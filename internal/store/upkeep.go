@@ -10,22 +10,12 @@ import (
 	"github.com/holdfast/holdfast/internal/safety"
 )
 
-// inBackground starts a chore, unless it is running. Close does not wait for it.
-func (n *node) inBackground(running *atomic.Bool, chore func()) {
-	if running.CompareAndSwap(false, true) {
-		go func() {
-			defer running.Store(false)
-			chore()
-		}()
-	}
-}
-
-// throttled is like inBackground, but the chore cannot start again until d after it has ended.
-func (n *node) throttled(running *atomic.Bool, d time.Duration, chore func()) {
+// inBackground starts a chore, unless it is running or ended less than a pause ago. Close does not wait for it.
+func inBackground(running *atomic.Bool, pause time.Duration, chore func()) {
 	if running.CompareAndSwap(false, true) {
 		go func() {
 			chore()
-			time.AfterFunc(d, func() { running.Store(false) })
+			time.AfterFunc(pause, func() { running.Store(false) })
 		}()
 	}
 }
@@ -33,15 +23,15 @@ func (n *node) throttled(running *atomic.Bool, d time.Duration, chore func()) {
 // upkeep starts, in the background, the chores that complete a term: its first proof, evidence from its
 // predecessor, pins for older keys, the addresses of the sentinels and the number of replicas.
 func (n *node) upkeep(v *view) {
-	t := v.term
+	t := v.Term
 	if t.Unproven {
-		n.inBackground(&n.confirming, n.confirm)
+		inBackground(&n.confirming, 0, n.confirm)
 	}
 	if t.Predecessor.RunID != "" && v.facts.Now.Sub(t.Began) < safety.WitnessLag {
-		n.inBackground(&n.seekingSwitchover, func() { n.seekSwitchover(v) })
+		inBackground(&n.seekingSwitchover, 0, func() { n.seekSwitchover(v) })
 	}
 	if t.Unpinned.Vacant(v.facts.Now) {
-		n.throttled(&n.pinning, safety.ScanTimeout, func() { n.pinOldKeys(v) })
+		inBackground(&n.pinning, safety.ScanTimeout, func() { n.pinOldKeys(v) })
 	}
 	// Sentinels must be known before they are needed, since an isolated primary hears none. Those that
 	// were out of reach may be heard later.
@@ -52,11 +42,11 @@ func (n *node) upkeep(v *view) {
 			pause = safety.HelloPeriod
 		}
 		if unknown || time.Since(n.store.created) > pause {
-			n.throttled(&n.listening, pause, func() { n.overhear(v) })
+			inBackground(&n.listening, pause, func() { n.overhear(v) })
 		}
 	}
 	if v.blind && !v.throwaway && n.waitErr.Load() == nil {
-		n.throttled(&n.counting, 2*safety.Freshness, func() {
+		inBackground(&n.counting, 2*safety.Freshness, func() {
 			count := n.census(t.Replicas.Count)
 			if count > t.Replicas.Count {
 				_ = n.amend(v, func(t *safety.Term, s *sighting) {
@@ -94,11 +84,11 @@ func (n *node) census(known int) int {
 func (n *node) confirm() {
 	ctx, cancel := context.WithTimeout(n.store.ctx, safety.WitnessLag)
 	defer cancel()
-	for v := n.last.Load(); v.term.Unproven; v = n.last.Load() {
+	for v := n.last.Load(); v.Term.Unproven; v = n.last.Load() {
 		if proof, err := n.firstProof(v); err == nil {
 			_ = n.amend(v, func(t *safety.Term, _ *sighting) { t.Confirm(v.serverTime(proof)) })
 		}
-		if n.last.Load().term.Unproven && !fault.Sleep(ctx, outageMemory) {
+		if n.last.Load().Term.Unproven && !fault.Sleep(ctx, outageMemory) {
 			return
 		}
 	}
@@ -106,7 +96,7 @@ func (n *node) confirm() {
 
 // firstProof returns a proof that holds for every client. One that rests on this client's waiver does not.
 func (n *node) firstProof(v *view) (time.Time, error) {
-	if n.waivesReplicas() && v.term.Replicas.Count > 0 {
+	if n.waivesReplicas() && v.Term.Replicas.Count > 0 {
 		asked, err := n.testimony(v, time.Now())
 		return asked.Add(-safety.WitnessLag), err
 	}
@@ -118,7 +108,7 @@ func (n *node) firstProof(v *view) (time.Time, error) {
 func (n *node) seekSwitchover(v *view) {
 	ctx, cancel := context.WithTimeout(n.store.ctx, safety.WitnessLag)
 	defer cancel()
-	for id := v.term.ID; v.term.ID == id && v.term.Predecessor.RunID != ""; {
+	for id := v.Term.ID; v.Term.ID == id && v.Term.Predecessor.RunID != ""; {
 		replicas := conn.AskAll(v.facts.Replicas, func(addr string) safety.Facts { return n.askReplica(ctx, addr) })
 		next, err := n.vet(func(t *safety.Term, s *sighting) {
 			for i := 0; i < len(replicas) && t.ID == id && !t.Switchover(&replicas[i], s.facts.Now); {
@@ -126,7 +116,7 @@ func (n *node) seekSwitchover(v *view) {
 			}
 		})
 		v = next
-		if err != nil || v.term.Predecessor.RunID != "" && !fault.Sleep(ctx, 100*time.Millisecond) {
+		if err != nil || v.Term.Predecessor.RunID != "" && !fault.Sleep(ctx, 100*time.Millisecond) {
 			return
 		}
 	}
@@ -149,7 +139,7 @@ func (n *node) askReplica(ctx context.Context, addr string) safety.Facts {
 func (n *node) writeOff(v *view) error {
 	present := 0
 	if v.blind {
-		present = n.census(v.term.Replicas.Count)
+		present = n.census(v.Term.Replicas.Count)
 	}
 	return n.amend(v, func(t *safety.Term, s *sighting) {
 		s.facts.MinReplicas = max(s.facts.MinReplicas, present)

@@ -48,7 +48,7 @@ func (n *node) vet(change amendment) (*view, error) {
 // amend changes the term of a view, unless that is over.
 func (n *node) amend(v *view, change amendment) error {
 	_, err := n.vet(func(t *safety.Term, s *sighting) {
-		if t.ID == v.term.ID {
+		if t.ID == v.Term.ID {
 			change(t, s)
 		}
 	})
@@ -150,7 +150,7 @@ func (n *node) settleTerm(change amendment) (*sighting, error) {
 		n.noteAnswer(s.sent, s.received)
 		continues := s.Term.Continues(&s.facts, n.store.config.AllowEviction)
 		if continues && last != nil && s.shard == nil {
-			continues = !s.Term.Overtaken(last.term, s.serverTime(last.sent))
+			continues = !s.Term.Overtaken(last.Term, s.serverTime(last.sent))
 		}
 		if !continues && !p.deep {
 			p.deep, p.write = true, nil
@@ -196,7 +196,7 @@ func (n *node) nextTerm(s *sighting, continues bool) (next safety.Term) {
 	} else {
 		var remembered *safety.Term
 		if last := n.last.Load(); last != nil && last.counter == s.counter {
-			remembered = last.term
+			remembered = last.Term
 		}
 		if s.blind && !s.throwaway {
 			s.facts.MinReplicas = max(s.facts.MinReplicas, n.census(0))
@@ -263,11 +263,7 @@ var errElsewhere = errors.New("new connections to the address reach another serv
 func (n *node) load(s *sighting) error {
 	try := func(session conn.Session) error {
 		defer session.Close()
-		p := plan{counter: s.counter, shard: s.shard}
-		if s.facts.RunID == "" || s.Term.RunID == "" {
-			p.seal = s.Term.Seal
-		}
-		there, err := n.lookOn(session.Pipeline(n.store.ctx), p)
+		there, err := n.lookOn(session.Pipeline(n.store.ctx), plan{counter: s.counter, shard: s.shard, seal: s.sealToProbe()})
 		if err != nil {
 			return err
 		} else if !s.Term.Matches(&there.facts) {
@@ -296,7 +292,7 @@ func (n *node) load(s *sighting) error {
 func (n *node) refresh(v *view, l *look, sent time.Time) bool {
 	s, err := n.sight(l, sent)
 	if err != nil || !s.Term.Continues(&s.facts, n.store.config.AllowEviction) || s.Stamp != v.header.Stamp ||
-		s.Term.Began > v.term.Began {
+		s.Term.Began > v.Term.Began {
 		return false
 	}
 	next := *s.Term

@@ -13,7 +13,6 @@ import (
 // A view is a sighting whose stored term is up to date, and what this client derives from it.
 type view struct {
 	*sighting
-	term   *safety.Term
 	header script.Header
 	prefix string
 	quick  *conn.Server // for callers that send their own calls
@@ -27,13 +26,13 @@ type view struct {
 // publish makes a sighting the node's view.
 func (n *node) publish(s *sighting) *view {
 	config, last := &n.store.config, n.last.Load()
-	v := &view{sighting: s, term: s.Term, prefix: config.Prefix, quick: n.server.Within(quickTimeout)}
-	sameReign := last != nil && last.term.Seal == v.term.Seal
+	v := &view{sighting: s, prefix: config.Prefix, quick: n.server.Within(quickTimeout)}
+	sameReign := last != nil && last.Term.Seal == v.Term.Seal
 	var program script.Program
-	if sameReign && last.term.Pinned == v.term.Pinned {
+	if sameReign && last.Term.Pinned == v.Term.Pinned {
 		program = last.header.Program
 	} else {
-		program = script.Operations(v.term.Seal, v.term.Pinned)
+		program = script.Operations(v.Term.Seal, v.Term.Pinned)
 	}
 	floor := max(s.Time.UnixMicro(), n.store.highestFence.Load())
 	v.header = script.Header{Program: program, Counter: s.counter, Stamp: s.Stamp, Floor: floor, Receipts: n.store.ids}
@@ -42,13 +41,13 @@ func (n *node) publish(s *sighting) *view {
 	if s.throwaway {
 		grace = 0
 	}
-	left, mayOpen := v.term.GraceLeft(s.facts.Now, grace)
+	left, mayOpen := v.Term.GraceLeft(s.facts.Now, grace)
 	v.mayOpen = mayOpen || n.waivesReplicas()
-	left = max(left, v.term.Arrivals.GraceLeft(n.server.Addr(), s.facts.Now, grace))
+	left = max(left, v.Term.Arrivals.GraceLeft(n.server.Addr(), s.facts.Now, grace))
 	if left > 0 {
 		v.opens = s.received.Add(left)
 	}
-	v.spreads = s.shard != nil && s.info.IsStock() && !v.term.Pinned
+	v.spreads = s.shard != nil && s.info.IsStock() && !v.Term.Pinned
 	if n.store.slotted.Load() && s.facts.Eviction == safety.EvictsAnything && s.info.Int("evicted_keys") > 0 && !config.AllowEviction {
 		v.unfit = fault.Errorf(fault.ErrUnsafeServer, "this Cluster is evicting under %s, which can take a lock and its pin unnoticed: "+
 			"choose a volatile policy or noeviction, or accept the risk with AllowEviction() (URL: allow_eviction=true)",
@@ -105,14 +104,18 @@ func (v *view) clockAt(local time.Time) time.Time { return v.Time.Add(local.Sub(
 
 // plan returns the plan of a look that checks whether the view still holds.
 func (v *view) plan() plan {
-	p := plan{
-		counter: v.counter, shard: v.shard, known: v.info.IsStock(),
-		noSentinels: v.term.Sentinels.Count == 0, mayEvict: v.facts.Eviction == safety.EvictsAnything,
+	return plan{
+		counter: v.counter, shard: v.shard, seal: v.sealToProbe(), known: v.info.IsStock(),
+		noSentinels: v.Term.Sentinels.Count == 0, mayEvict: v.facts.Eviction == safety.EvictsAnything,
 	}
-	if v.facts.RunID == "" || v.term.RunID == "" {
-		p.seal = v.term.Seal
+}
+
+// sealToProbe returns the term's seal if only that can identify the process, for want of a run ID.
+func (s *sighting) sealToProbe() string {
+	if s.facts.RunID == "" || s.Term.RunID == "" {
+		return s.Term.Seal
 	}
-	return p
+	return ""
 }
 
 // refusal returns why the server may not grant, if it may not.
@@ -124,7 +127,7 @@ func (n *node) refusal(v *view, now time.Time) error {
 	if ends.Before(now) { // The term is yet to be proved.
 		ends = now
 	}
-	outage := &fault.Outage{Cause: &graceError{v.term, ends.Sub(now)}, GraceEnds: ends, End: &n.opening}
+	outage := &fault.Outage{Cause: &graceError{v.Term, ends.Sub(now)}, GraceEnds: ends, End: &n.opening}
 	if v.mayBeSwitchover() {
 		outage.GraceEnds = now
 	}
@@ -133,7 +136,7 @@ func (n *node) refusal(v *view, now time.Time) error {
 
 // mayBeSwitchover reports whether evidence may end the grace at any moment.
 func (v *view) mayBeSwitchover() bool {
-	return v.term.Predecessor.RunID != "" && v.facts.Now.Sub(v.term.Began) < safety.HelloPeriod
+	return v.Term.Predecessor.RunID != "" && v.facts.Now.Sub(v.Term.Began) < safety.HelloPeriod
 }
 
 type graceError struct {

@@ -45,7 +45,7 @@ func (n *node) unproven(format string, args ...any) error {
 // soon be too old, it asks them again in the background.
 func (n *node) recentTestimony(v *view, from time.Time) (asked time.Time, ok bool) {
 	c := n.confirmed.Load()
-	if c == nil || c.term != v.term.ID || c.asked.Before(from) {
+	if c == nil || c.term != v.Term.ID || c.asked.Before(from) {
 		return asked, false
 	}
 	if time.Since(c.asked) > safety.Freshness/2 {
@@ -55,24 +55,24 @@ func (n *node) recentTestimony(v *view, from time.Time) (asked time.Time, ok boo
 }
 
 func (n *node) refreshTestimony(v *view) {
-	n.inBackground(&n.refreshing, func() { _, _ = n.testimony(v, time.Now().Add(-safety.Freshness/4)) })
+	inBackground(&n.refreshing, 0, func() { _, _ = n.testimony(v, time.Now().Add(-safety.Freshness/4)) })
 }
 
 // testimony returns when the witnesses confirmed the term of a view, which is no earlier than from.
 func (n *node) testimony(v *view, from time.Time) (asked time.Time, err error) {
 	n.asking.Lock()
 	defer n.asking.Unlock()
-	if c := n.confirmed.Load(); c != nil && c.term == v.term.ID && !c.asked.Before(from) {
+	if c := n.confirmed.Load(); c != nil && c.term == v.Term.ID && !c.asked.Before(from) {
 		return c.asked, nil
 	} else if time.Since(n.refusedAt) < outageMemory/2 {
 		return asked, n.refusedBy
 	}
 	began := time.Now()
-	if asked, err = n.seekTestimony(v.term.ID, from); err != nil {
+	if asked, err = n.seekTestimony(v.Term.ID, from); err != nil {
 		n.refusedAt, n.refusedBy = time.Now(), err
 		return asked, err
 	}
-	n.confirmed.Store(&confirmation{v.term.ID, asked})
+	n.confirmed.Store(&confirmation{v.Term.ID, asked})
 	if time.Since(began) > safety.Freshness/2 { // Announcements are slow, so listen for the next ones already.
 		n.refreshTestimony(v)
 	}
@@ -83,7 +83,7 @@ func (n *node) seekTestimony(term string, from time.Time) (asked time.Time, err 
 	v, err := n.vet(nil)
 	if err != nil {
 		return asked, err
-	} else if v.term.ID != term {
+	} else if v.Term.ID != term {
 		return asked, n.unproven("the server's term ended while a replica was missing")
 	}
 	// What a client found without asking every replica serves only those that could not ask them either.
@@ -93,7 +93,7 @@ func (n *node) seekTestimony(term string, from time.Time) (asked time.Time, err 
 		at += " without replicas"
 	}
 	for _, at := range []string{n.server.Addr(), at} {
-		if age, ok := v.term.SharedTestimony(v.facts.Now, at); ok && !v.sent.Add(-age).Before(from) {
+		if age, ok := v.Term.SharedTestimony(v.facts.Now, at); ok && !v.sent.Add(-age).Before(from) {
 			return v.sent.Add(-age), nil
 		}
 	}
@@ -102,19 +102,19 @@ func (n *node) seekTestimony(term string, from time.Time) (asked time.Time, err 
 	var opinions []safety.Opinion
 	var address string // if it is the witness
 	asked, witnesses, heard := time.Now(), "the Cluster's other primaries", false
-	if v.term.Sentinels.Count > 0 {
+	if v.Term.Sentinels.Count > 0 {
 		opinions, asked, heard = n.askSentinels(v)
 	}
 	switch {
 	case v.shard != nil && len(v.shard.others) > 0:
 		testimony = safety.ByMajority(n.askCluster(v), len(v.shard.others))
 	case heard:
-		testimony, witnesses = v.term.BySentinels(opinions), "the sentinels"
+		testimony, witnesses = v.Term.BySentinels(opinions), "the sentinels"
 	default:
 		succeeded := make(chan bool)
 		go func() { succeeded <- n.hasSuccessor(v, replicas) }()
 		address = at
-		testimony, witnesses = v.term.ByAddress(n.askAddress(v), v.facts.Now), "new connections to the address"
+		testimony, witnesses = v.Term.ByAddress(n.askAddress(v), v.facts.Now), "new connections to the address"
 		if <-succeeded {
 			testimony, witnesses = safety.Superseded, "its former replicas"
 		}

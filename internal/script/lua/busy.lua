@@ -2,7 +2,7 @@
 -- next mutex in line. It spares a lone operation the cost of defining the full ones, which a larger
 -- batch shares. If it is unsure or fails, the full operation runs as if it were a second copy.
 
-if plan[1] and not plan[2] and not pins and (wanted.acquire and leftOver or wanted.release and mayGrant) then
+if plan[1] and not plan[2] and not pins and (verbs.acquire and leftOver or verbs.release and mayGrant) then
   local function join(lock, owner, text)
     local ticket = parseTicket(text)
     if ticket.patience == 0 or ticket.id == sub(owner, $holder.id) or findWaiter(lock, ticket.id) then
@@ -27,8 +27,8 @@ if plan[1] and not plan[2] and not pins and (wanted.acquire and leftOver or want
       if waiter.aliveUntil <= now or not ticket.exclusive then
         return false
       end
-      removeWaiter(lock, waiter)
       local granted, life = reserve(counter, ticket.turns), math.min(waiter.aliveUntil - now, ticket.ttl)
+      removeWaiter(lock, waiter)
       call('SET', lock.key, format($wantedheading, now, granted) .. ticket.text, 'PX', format('%d', life))
       announce(first, granted, life)
     else
@@ -40,9 +40,12 @@ if plan[1] and not plan[2] and not pins and (wanted.acquire and leftOver or want
   local position, _, operands, argument = unpack(plan[1])
   local owner = try('GETRANGE', operands[1], '0', $longest)
   if type(owner) == 'string' and match(owner, $holderpattern) and sub(owner, $holder.kind) == 'm' then
-    local ok, answer = pcall(wanted.acquire and join or handOver, {key = operands[1], ledger = operands[2], queued = nil}, owner, argument)
+    local ok, answer = pcall(verbs.acquire and join or handOver, {key = operands[1], ledger = operands[2]}, owner, argument)
     if ok and answer ~= false then
-      plan[1], reply[3], reply[4] = nil, answer and position - 1, answer
+      plan[1] = nil
+      if answer then
+        reply[3], reply[4] = position - 1, answer
+      end
     end
   end
 end

@@ -1,6 +1,6 @@
 -- Operations on the holders of one lock, whatever their kind.
 
-if wanted.renew or wanted.downgrade or wanted.inspect or wanted.ring or wanted.revoke then
+if verbs.renew or verbs.downgrade or verbs.inspect or verbs.ring or verbs.revoke then
   -- renew(lock, ledger; credential, ttl) prolongs a shared grant. A TTL of 0 only checks it.
   function operations.renew(keys, credential, ttl)
     local lock = open(keys[1], keys[2])

@@ -1,7 +1,7 @@
 -- Operations on any number of locks that have one owner. Extend and drop name no key that may be
 -- absent, so a holder can use them while Cluster moves its slot.
 
-if wanted.take or wanted.extend or wanted.vacant or wanted.drop then
+if verbs.take or verbs.extend or verbs.vacant or verbs.drop then
   local function readAll(keys)
     local values = call('MGET', unpack(keys))
     if pins then

@@ -1,7 +1,7 @@
 -- Lists the full operations: what the short path left, and then the others. Redis defines each function
--- anew on each call, so the operations that follow are defined only if their verbs are wanted.
+-- anew on each call, so the operations that follow are defined only if the plan has their verbs.
 
-local plan, wanted, operations = leftOver or {}, {}, {}
+local plan, verbs, operations = leftOver or {}, {}, {}
 do
   local position, nextKey = holders + takes, 2 + holders + 2 * takes + (releaseLedgers and releases or 0)
   for arg = runs + 2, #ARGV, 4 do
@@ -12,5 +12,5 @@ do
   end
 end
 for i = 1, #plan do
-  wanted[plan[i][2]] = true
+  verbs[plan[i][2]] = true
 end

@@ -1,6 +1,6 @@
 -- Operations on what outlasts a lease: the record of a run, its value, and a latch.
 
-if wanted.lastRun or wanted.describeRun or wanted.recordRun or wanted.recall or wanted.forget or wanted.arrive or wanted.pin then
+if verbs.lastRun or verbs.describeRun or verbs.recordRun or verbs.recall or verbs.forget or verbs.arrive or verbs.pin then
   local function keep(key, value, lifetime, pin)
     lifetime = format('%d', lifetime)
     call('PEXPIRE', key, lifetime) -- After this, a server that is out of memory allows a write.

@@ -60,9 +60,9 @@ sharers = function()
 
   -- fits tells whether the holders leave room for a ticket, under the smallest limit.
   function shared.fits(lock, ticket)
-    local wanted, strictest = lock.used + ticket.permits, lock.limited ~= false and firstLine(lock, 'hl ')
+    local total, strictest = lock.used + ticket.permits, lock.limited ~= false and firstLine(lock, 'hl ')
     lock.limited = strictest or false
-    return (ticket.limit == 0 or wanted <= ticket.limit) and (not strictest or wanted <= sub(strictest, $limit.permits) + 0)
+    return (ticket.limit == 0 or total <= ticket.limit) and (not strictest or total <= sub(strictest, $limit.permits) + 0)
   end
 
   -- reap takes back the permits of holders that have lapsed.
