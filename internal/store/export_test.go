@@ -9,5 +9,5 @@ func (s *Store) SeekTestimony() (asked time.Time, err error) {
 	if err != nil {
 		return asked, err
 	}
-	return s.only.seekTestimony(v.term.ID, time.Time{})
+	return s.only.seekTestimony(v.Term.ID, time.Time{})
 }
