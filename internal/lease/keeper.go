@@ -117,7 +117,7 @@ func (h *Hold) mayWatch() bool {
 // renew starts a renewal if one is due, and otherwise a check.
 func (h *Hold) renew() {
 	var r Renewal
-	start := false
+	due, start := false, false
 	_ = h.update(func(now moment) {
 		if h.asking {
 			return
@@ -126,18 +126,18 @@ func (h *Hold) renew() {
 			h.keeper.watched++
 			h.unwatch, h.changed = h.grant.Watch(h.noteChange), true
 		}
-		r.Check = now < h.renewAt
-		if !r.Check && !h.policy.Fixed {
+		due = now >= h.renewAt
+		if due && !h.policy.Fixed {
 			r.TTL = h.policy.TTL
 		}
-		if start = !r.Check || h.changed; start {
+		r.Check = !due
+		if start = due || h.changed; start {
 			h.asking, h.changed, h.checkedAt = true, false, now
 		} else {
 			h.setAlarm(now)
 		}
 	})
 	if start {
-		due := !r.Check
 		h.grant.Renew(r, func(err error) { h.renewed(due, err) })
 	}
 }
