@@ -38,3 +38,13 @@ func TestLanesThatStallGoToTheCallsBehindThem(t *testing.T) {
 		t.Fatal("the call was never sent")
 	}
 }
+
+func TestBacklogDoesNotPutOffTheCopyOfAStalledRenewal(t *testing.T) {
+	t.Parallel()
+	n := new(node)
+	n.backlog.Store(maxBacklog)
+	renewal := &call{op: script.Renew([]script.Key{script.NewKey("", "name")}, script.Mutex, script.Credential{}, time.Second)}
+	if first, again := n.putOff(entry{call: renewal}), n.putOff(entry{call: renewal, since: time.Now()}); first == nil || again != nil {
+		t.Fatalf("a new renewal got %v and a copy got %v, want only the first put off", first, again)
+	}
+}
