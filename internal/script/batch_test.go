@@ -40,9 +40,10 @@ func testBatchesAgainstSingles(t *testing.T, pinned bool) {
 			steps := drawSteps(t, requests)
 			batched, single := together.ops(steps), apart.ops(steps)
 			batch := together.run(t, now, batched...)
-			for _, i := range batch.order {
-				if single[i].verb == acquire && (steps[i].Spec.Kind != Mutex || batch.Answer(i).Verdict == Granted) {
-					single[i].short = batch.Answer(i).Alone // The two paths store a lone reader differently.
+			for _, i := range orderOfEffect(batch) {
+				// The two paths store a lone reader differently, and only one dates an expiry by the test's clock.
+				if single[i].Grants && (steps[i].Spec.Kind != Mutex || batch.Answer(i).Verdict == Granted) {
+					single[i].short = batch.Answer(i).Alone
 				}
 				got, want := together.note(steps[i], batch.Answer(i)), apart.note(steps[i], apart.run(t, now, single[i]).Answer(0))
 				if got != want {
@@ -56,6 +57,13 @@ func testBatchesAgainstSingles(t *testing.T, pinned bool) {
 	})
 }
 
+// orderOfEffect puts the takes that succeeded on the short path before those that it left over.
+func orderOfEffect(b *Batch) []int {
+	takes := b.arrange().takes
+	slices.SortStableFunc(takes, func(i, j int) int { return cmp.Compare(bit(b.Answer(j).Alone), bit(b.Answer(i).Alone)) })
+	return b.order
+}
+
 var twoKeys = NewKeys("", []string{"{slot}a", "{slot}b"})
 
 type request struct {
@@ -67,7 +75,7 @@ type request struct {
 type step struct {
 	request
 	Verb string
-	Flag bool // to wait, vouch, prolong or revoke now
+	Flag bool // to wait, vouch, prolong, revoke now, or treat two keys as many
 }
 
 // drawRequests favours one name, and either shared kinds or mutexes, since the program has shortcuts for those.
@@ -119,17 +127,22 @@ func (s step) op(fence int64) Op {
 	case s.Verb == "release":
 		return Release(s.Keys[:1], proof)
 	case s.Verb == "drop":
-		return Drop(s.Keys, proof)
+		return s.widen(Drop(s.Keys, proof))
 	case s.Verb == "revoke":
 		return Revoke(s.Keys[0], s.ID, s.Flag)
 	case s.Verb == "inspect":
 		return Op{verb: inspect, keys: s.Keys[:1], first: "h ", second: "w!"}
 	case multi:
-		return Take(s.Keys, s.ID, &s.Spec)
+		return s.widen(Take(s.Keys, s.ID, &s.Spec))
 	case s.Verb == "check in":
 		return CheckIn(s.Keys, s.ID, &s.Spec, s.Flag)
 	}
 	return Acquire(s.Keys, s.ID, &s.Spec, s.Flag)
+}
+
+func (s step) widen(op Op) Op {
+	op.short = op.short && (len(s.Keys) == 1 || !s.Flag)
+	return op
 }
 
 // A world is a database on which the program reads its time from a key. Waiters and shared holders

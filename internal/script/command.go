@@ -48,7 +48,7 @@ func (b *Batch) Command(h *Header) []any {
 	s := b.arrange()
 	b.writeManifest(h, &s)
 
-	size := 5 + len(b.runs) + len(s.renewals) + 2*len(s.releases) + 2*len(s.takes)
+	size := 5 + len(b.runs) + b.locks(s.releases) + len(s.releases) + len(s.renewals) + 2*b.locks(s.takes) + len(s.takes)*int(bit(b.SpreadOver != nil))
 	for _, i := range s.others {
 		size += b.Ops[i].keyCount() + 4
 	}
@@ -82,24 +82,33 @@ func (b *Batch) Command(h *Header) []any {
 // arrange puts the operations in the order in which the program takes them.
 func (b *Batch) arrange() sections {
 	b.order = slices.Grow(b.order[:0], len(b.Ops))
-	section := func(short bool, v verb) []int {
+	section := func(short bool, verbs ...verb) []int {
 		start := len(b.order)
 		for i, op := range b.Ops {
-			if op.short == short && (op.verb == v || !short) {
+			if op.short == short && (!short || slices.Contains(verbs, op.verb)) {
 				b.order = append(b.order, i)
 			}
 		}
 		return b.order[start:]
 	}
-	return sections{section(true, drop), section(true, extend), section(true, acquire), section(false, 0)}
+	return sections{section(true, drop), section(true, extend), section(true, acquire, take), section(false)}
+}
+
+// locks counts those of a section.
+func (b *Batch) locks(section []int) (n int) {
+	for _, i := range section {
+		n += len(b.Ops[i].keys)
+	}
+	return n
 }
 
 // writeManifest fills b.manifest, and b.runs with the TTLs and specs to which it refers.
 func (b *Batch) writeManifest(h *Header, s *sections) {
 	mayGrant, since := !b.Now.IsZero(), max(b.Now.UnixMilli(), 0)
-	const runCount = 3 // its position
+	const runCount = 5 // its position
 	text := b.manifest[:0]
-	text = append(text, byte(len(s.releases)), byte(len(s.renewals)), byte(len(s.takes)), 0, //nolint:gosec // See MaxBatch.
+	text = append(text, byte(len(s.releases)), byte(len(s.renewals)), byte(len(s.takes)), //nolint:gosec // See MaxBatch.
+		byte(b.locks(s.releases)+len(s.renewals)), byte(b.locks(s.takes)), 0, //nolint:gosec // As above.
 		b.check(s), bit(mayGrant), bit(b.Proving), bit(b.SpreadOver != nil), bit(b.HandOn), ' ')
 	text = append(appendDigits(text, h.Floor, fenceLen), ' ')
 	text = append(appendDigits(text, since, millisLen), ' ')
@@ -114,7 +123,7 @@ func (b *Batch) writeManifest(h *Header, s *sections) {
 		return '+'
 	}
 	for _, i := range s.releases {
-		text = b.Ops[i].holder.append(text)
+		text = b.Ops[i].holder.append(append(text, b.Ops[i].width()))
 	}
 	for n, i := range s.renewals {
 		op := b.Ops[i]
@@ -131,7 +140,7 @@ func (b *Batch) writeManifest(h *Header, s *sections) {
 		if changed {
 			b.spec, b.specWaits, b.specArg = *op.spec, op.waits, op.spec.ticket("", op.waits)
 		}
-		text = append(append(text, mark(b.specArg, changed || n == 0)), op.holder.ID...)
+		text = append(append(text, mark(b.specArg, changed || n == 0), op.width()), op.holder.ID...)
 	}
 	text[runCount] = byte(len(b.runs)) //nolint:gosec // See MaxBatch.
 	text = append(text, h.Stamp...)
@@ -166,10 +175,14 @@ func bit(set bool) byte {
 
 func (b *Batch) appendShortKeys(args []any, s *sections) []any {
 	for _, i := range b.order[:len(b.order)-len(s.others)] {
-		args = append(args, reuse(&b.lockArg, b.Ops[i].keys[0].Lock))
+		for _, key := range b.Ops[i].keys {
+			args = append(args, reuse(&b.lockArg, key.Lock))
+		}
 	}
 	for _, i := range s.takes {
-		args = append(args, reuse(&b.ledgerArg, b.Ops[i].keys[0].Ledger))
+		for _, key := range b.Ops[i].keys {
+			args = append(args, reuse(&b.ledgerArg, key.Ledger))
+		}
 	}
 	if b.HandOn {
 		for _, i := range s.releases {
@@ -178,6 +191,8 @@ func (b *Batch) appendShortKeys(args []any, s *sections) []any {
 	}
 	return args
 }
+
+func (op *Op) width() byte { return byte(len(op.keys)) } //nolint:gosec // See maxWidth.
 
 func (op *Op) keyCount() int { return len(op.keys) << bit(verbs[op.verb].ledgers) }
 

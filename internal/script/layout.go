@@ -14,7 +14,7 @@ const (
 	fenceLen  = 16
 	clientLen = 14
 	idLen     = 24
-	shapeLen  = 9
+	shapeLen  = 11
 )
 
 type field struct {

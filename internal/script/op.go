@@ -27,6 +27,9 @@ type Op struct {
 	Grants bool
 }
 
+// maxWidth is the most locks of one operation on the short path. For more, one MSET is cheaper than a SET for each.
+const maxWidth = 16
+
 type verb uint8
 
 const (
@@ -83,8 +86,8 @@ func (op *Op) Slot() uint16 { return op.keys[0].Slot }
 // Keys returns the operation's keys.
 func (op *Op) Keys() []Key { return op.keys }
 
-// Short reports whether the operation may succeed on the short path.
-func (op *Op) Short() bool { return op.short }
+// Spreads reports whether the operation may be in a batch that is spread over slots.
+func (op *Op) Spreads() bool { return op.short && len(op.keys) == 1 }
 
 // ChecksIn reports whether the operation most likely only keeps a place in the queue.
 func (op *Op) ChecksIn() bool { return op.verb == acquire && !op.short }
@@ -148,7 +151,7 @@ func CheckIn(key []Key, id ID, spec *Spec, all bool) Op {
 func Take(keys []Key, id ID, spec *Spec) Op {
 	op := Acquire(keys, id, spec, false)
 	if len(keys) > 1 {
-		op.verb, op.short = take, false
+		op.verb, op.short = take, len(keys) <= maxWidth
 	}
 	return op
 }
@@ -185,7 +188,7 @@ func Release(key []Key, holder Credential) Op {
 // Drop gives up locks that have no other holder. Its answer lists those that have waiters, which need
 // a Release to hand them on.
 func Drop(keys []Key, holder Credential) Op {
-	return Op{verb: drop, short: len(keys) == 1 && holder.isPlain(), keys: keys, holder: holder}
+	return Op{verb: drop, short: len(keys) <= maxWidth && holder.isPlain(), keys: keys, holder: holder}
 }
 
 // Vacant asks which of some locks have no string.

@@ -140,7 +140,7 @@ func (f *flight) sort() {
 		}
 		f.proving = f.proving || op.NeedsProof()
 		f.granting = f.granting || op.Grants && !op.ChecksIn() || e.looking
-		spreads := f.view.spreads && len(f.entries) > 1 && op.Short() && !e.migrating && !e.declared && f.view.owns(op.Slot())
+		spreads := f.view.spreads && len(f.entries) > 1 && op.Spreads() && !e.migrating && !e.declared && f.view.owns(op.Slot())
 		b := latest
 		if spreads {
 			b = spread

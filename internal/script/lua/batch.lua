@@ -11,9 +11,9 @@
 -- An argument costs Redis half as much as a command, so the manifest packs many into one string:
 --   a byte for each of the counts and flags below
 --   a number that new fences must exceed, the time for a new holder's record, and the batch's receipt
---   a credential for each short release
---   a mark and a credential for each short renewal, and a mark and an ID for each short take;
---     the mark is '+' where the next TTL or spec begins to apply
+--   a width and a credential for each short release, a mark and a credential for each short renewal,
+--     and a mark, a width and an ID for each short take; a width is a byte that counts its locks,
+--     and a mark is '+' where the next TTL or spec begins to apply
 --   the stamp of the term that the counter must hold
 --
 -- A batch that is spread over the slots of a Cluster node has short operations only. Their keys,
@@ -25,11 +25,11 @@
 
 local KEYS, ARGV, call, try, sub = KEYS, ARGV, redis.call, redis.pcall, string.sub
 local counter, manifest = KEYS[1] ~= KEYS[2] and KEYS[1], ARGV[1]
-local releases, renewals, takes, runs, check, mayGrant, proving, spread, releaseLedgers = string.byte(manifest, $manifest.shape)
+local releases, renewals, takes, heldLocks, takenLocks, runs, check, mayGrant, proving, spread, releaseLedgers = string.byte(manifest, $manifest.shape)
 mayGrant, proving, spread, releaseLedgers = mayGrant == 1, proving == 1, spread == 1, releaseLedgers == 1
 
 local holders = releases + renewals -- operations that come with a credential
-local stampAt = $manifest.entries< + holders * $credential.id> + renewals + takes * ($ticket.id> + 1)
+local stampAt = $manifest.entries< + holders * ($credential.id> + 1) + takes * ($ticket.id> + 2)
 local onlyShort = spread or not ARGV[runs + 2]
 
 if check == $always and call('HGET', counter, 'term') ~= sub(manifest, stampAt) then

@@ -3,7 +3,7 @@
 
 local plan, verbs, operations = leftOver or {}, {}, {}
 do
-  local position, nextKey = holders + takes, 2 + holders + 2 * takes + (releaseLedgers and releases or 0)
+  local position, nextKey = holders + takes, 2 + heldLocks + 2 * takenLocks + (releaseLedgers and releases or 0)
   for arg = runs + 2, #ARGV, 4 do
     local lastKey = nextKey + ARGV[arg + 1] - 1
     position = position + 1
