@@ -9,12 +9,17 @@ import (
 var emptyManifest = string(make([]byte, shapeLen))
 
 // sections are the operations of a batch by their places in the command, which lua/batch.lua describes.
-type sections struct{ releases, renewals, takes, others []int }
+type sections struct {
+	releases, renewals, takes, others []int
+	bundles                           []bundle
+}
 
 // An encoder is the memory that one batch leaves to the next.
 type encoder struct {
-	manifest manifest
-	runs     []any
+	manifest   manifest
+	runs       []any
+	bundled    []bool // by index in Ops
+	candidates []int  // for bundles
 
 	// The latest arguments, which are often needed again.
 	ttl       time.Duration
@@ -48,7 +53,7 @@ func (b *Batch) Command(h *Header) []any {
 	s := b.arrange()
 	b.writeManifest(h, &s)
 
-	size := 5 + len(b.runs) + b.locks(s.releases) + len(s.releases) + len(s.renewals) + 2*b.locks(s.takes) + len(s.takes)*int(bit(b.SpreadOver != nil))
+	size := 5 + len(b.runs) + 6*len(s.bundles) + b.locks(s.releases) + len(s.releases) + len(s.renewals) + 2*b.locks(s.takes) + len(s.takes)*int(bit(b.SpreadOver != nil))
 	for _, i := range s.others {
 		size += b.Ops[i].keyCount() + 4
 	}
@@ -57,6 +62,9 @@ func (b *Batch) Command(h *Header) []any {
 		args = b.appendShortKeys(args, &s)
 		for _, i := range s.others {
 			args = b.Ops[i].appendKeys(args)
+		}
+		for _, members := range s.bundles {
+			args = b.Ops[members[0]].appendKeys(args)
 		}
 		args[2] = len(args) - 3 // the number of keys
 		if b.Counter == nil {
@@ -70,6 +78,10 @@ func (b *Batch) Command(h *Header) []any {
 		first, second := op.arguments()
 		args = append(args, verbs[op.verb].name, op.keyCount(), first, second)
 	}
+	for _, members := range s.bundles {
+		first, second := b.bundleArguments(members)
+		args = append(args, "bundle", 2, first, second)
+	}
 	if b.SpreadOver != nil {
 		args = b.appendShortKeys(args, &s)
 		for _, i := range s.takes {
@@ -82,16 +94,21 @@ func (b *Batch) Command(h *Header) []any {
 // arrange puts the operations in the order in which the program takes them.
 func (b *Batch) arrange() sections {
 	b.order = slices.Grow(b.order[:0], len(b.Ops))
+	bundles := b.findBundles()
 	section := func(short bool, verbs ...verb) []int {
 		start := len(b.order)
 		for i, op := range b.Ops {
-			if op.short == short && (!short || slices.Contains(verbs, op.verb)) {
+			if op.short == short && !b.bundled[i] && (!short || slices.Contains(verbs, op.verb)) {
 				b.order = append(b.order, i)
 			}
 		}
 		return b.order[start:]
 	}
-	return sections{section(true, drop), section(true, extend), section(true, acquire, take), section(false)}
+	s := sections{section(true, drop), section(true, extend), section(true, acquire, take), section(false), bundles}
+	for _, members := range bundles {
+		b.order = append(b.order, members...)
+	}
+	return s
 }
 
 // locks counts those of a section.
@@ -174,7 +191,7 @@ func bit(set bool) byte {
 }
 
 func (b *Batch) appendShortKeys(args []any, s *sections) []any {
-	for _, i := range b.order[:len(b.order)-len(s.others)] {
+	for _, i := range b.order[:len(s.releases)+len(s.renewals)+len(s.takes)] {
 		for _, key := range b.Ops[i].keys {
 			args = append(args, reuse(&b.lockArg, key.Lock))
 		}

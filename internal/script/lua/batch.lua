@@ -6,7 +6,7 @@
 -- ARGV  the manifest
 --       the TTLs of the short renewals and the specs of the short takes, each once for a run of equal ones
 --         (a spec is a ticket without its ID)
---       a verb, a count of keys and two arguments for each other operation
+--       a verb, a count of keys and two arguments for each other operation, and then for each bundle
 --
 -- An argument costs Redis half as much as a command, so the manifest packs many into one string:
 --   a byte for each of the counts and flags below

@@ -8,12 +8,9 @@ sharers = function()
     return 'he ' .. sub(line, $sharer.expiry) .. ' ' .. sub(line, $sharer.id)
   end
 
-  -- insert stores a holder's record, and returns its line. The expiry has its leading zeros.
-  local function insert(lock, id, expiry, record)
-    local line = 'h ' .. id .. ' ' .. expiry .. ' ' .. record
-    call('ZADD', lock.ledger, '0', line, '0', 'he ' .. expiry .. ' ' .. id)
-    lock.changed = true
-    return line
+  -- linesOf returns a holder's two lines. The expiry has its leading zeros.
+  local function linesOf(id, expiry, record)
+    return 'h ' .. id .. ' ' .. expiry .. ' ' .. record, 'he ' .. expiry .. ' ' .. id
   end
 
   local function limitLine(limit, id)
@@ -37,7 +34,9 @@ sharers = function()
   -- put adds a holder or rewrites one. It adds before it removes, as an empty ledger is gone.
   function shared.put(lock, holder, expiry)
     local oldLine, oldExpiry = holder.line, holder.expiry
-    holder.expiry, holder.line = expiry, insert(lock, holder.id, format('%013d', expiry), formatHolder(holder))
+    local line, byExpiry = linesOf(holder.id, format('%013d', expiry), formatHolder(holder))
+    call('ZADD', lock.ledger, '0', line, '0', byExpiry)
+    holder.expiry, holder.line, lock.changed = expiry, line, true
     if oldLine and oldLine ~= holder.line then
       call('ZREM', lock.ledger, oldLine, oldExpiry ~= expiry and expiryLine(oldLine) or '')
     end
@@ -81,30 +80,8 @@ sharers = function()
     end
   end
 
-  -- A batch may have many readers of one name. Once it has found that the lock has no waiter and no
-  -- lapsed holder, there is little to decide for them. These two do it, and return false if in doubt.
-  local since, expiries = format('%013d', now), {}
-  shared.shortcuts = {}
-
-  function shared.shortcuts.acquire(lock, ticket)
-    local id, ttl = sub(ticket, $ticket.id), match(ticket, '^r 1 0 (%d+)', $ticket.kind<)
-    if not ttl or not mayGrant or lock.limited ~= false or firstLine(lock, 'h ' .. id .. ' ') then
-      return false
-    end
-    local granted = newFences(1)
-    expiries[ttl] = expiries[ttl] or format('%013d', now + ttl)
-    insert(lock, id, expiries[ttl], format($heading, since, granted) .. ticket)
-    lock.used = lock.used + 1
-    return granted
-  end
-
-  function shared.shortcuts.release(lock, credential)
-    local line = lock.used > 1 and firstLine(lock, 'h ' .. sub(credential, $credential.id) .. ' ')
-    if not line or sub(line, $sharer.record< + $holder.state< - 1, $sharer.record< + $holder.kind> - 1) ~= credential .. ' r' then
-      return false
-    end
-    call('ZREM', lock.ledger, line, expiryLine(line))
-    lock.used, lock.changed, released = lock.used - 1, true, true
+  if verbs.bundle then
+    $include.bundle
   end
 
   sharers = function() return shared end
