@@ -71,7 +71,7 @@ func writeKey(text *strings.Builder, prefix, name string) Key {
 	if strings.Contains(lock, "{") {
 		slot = slotOf(lock)
 	}
-	salt := saltFor(crc16(crc, ledgerSuffix), slot)
+	salt := salts()[(afterSuffix[crc>>8].high^afterSuffix[byte(crc)].low^slot)%Slots]
 	text.WriteString(ledgerSuffix)
 	text.Write(salt[:])
 	return Key{Lock: lock, Ledger: text.String()[start:], Slot: slot}
@@ -93,14 +93,26 @@ func inSlot(stem string, slot uint16) string {
 // Slots is the number of a Cluster's slots.
 const Slots = 1 << 14
 
-const saltLen = 4
+const (
+	saltLen = 4
+	padding = "\x00\x00\x00\x00" // in place of a salt
+)
 
 // saltFor relies on the CRC being linear: that of stem+salt is that of the padded stem, xor that
 // of the salt.
 func saltFor(stemCRC, slot uint16) [saltLen]byte {
-	padded := crc16(stemCRC, "\x00\x00\x00\x00")
-	return salts()[(padded^slot)%Slots]
+	return salts()[(crc16(stemCRC, padding)^slot)%Slots]
 }
+
+// afterSuffix saves hashing the padded suffix for each ledger. By the same linearity, what that does to
+// a lock's CRC depends on each of its two bytes alone.
+var afterSuffix = func() (table [256]struct{ high, low uint16 }) {
+	const padded = ledgerSuffix + padding
+	for i := range uint16(256) {
+		table[i].high, table[i].low = crc16(i<<8, padded), crc16(i, padded)^crc16(0, padded)
+	}
+	return table
+}()
 
 // salts holds, for each slot, the first four letters from h to w that hash to it.
 var salts = sync.OnceValue(func() *[Slots][saltLen]byte {

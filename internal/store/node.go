@@ -34,16 +34,17 @@ type node struct {
 	health
 	knowledge
 	witnessing
-	tracker *tracker
+	tracker      *tracker
+	spareFlights sync.Pool // of callers
 
 	mu       sync.Mutex
 	pending  []entry
 	backlog  atomic.Int32 // routine renewals in pending
-	busy     int          // lanes
+	callers  int          // that are sending their own calls
+	busy     int          // senders, each of which has a lane
 	resting  int          // senders that are parked on wake
 	wake     chan bool    // puts a resting sender to work, or retires it
 	flights  []*flight    // those of senders, until they land or stall
-	spare    *flight      // for the next caller that sends its own
 	active   bool         // a flight has left since the watchdog last looked
 	watchdog *time.Timer
 }
@@ -57,7 +58,8 @@ func newNode(store *Store, server *conn.Server) *node {
 }
 
 // submit takes a call. Handing it to a sender and back would wake two threads, which takes as long as
-// a round trip on loopback. So a caller that may block sends its own, if no batch is forming.
+// a round trip on loopback. So a caller that may block sends its own, until there are more of them than
+// lanes. From then on all calls share flights, for as long as a sender is at work.
 func (n *node) submit(e entry, mayBlock bool) {
 	if e.isRoutine() {
 		if outage := n.putOff(e); outage != nil { // One probe goes out, in place of every renewal.
@@ -68,7 +70,7 @@ func (n *node) submit(e entry, mayBlock bool) {
 	v := n.view.Load()
 	mayBlock = mayBlock && v != nil && (!e.op.NeedsProof() || v.Term.Replicas.Count == 0)
 	n.mu.Lock()
-	if !mayBlock || len(n.pending) > 0 || n.busy >= n.callerLanes() || !n.isQuickFor(e.ctx) {
+	if !mayBlock || len(n.pending) > 0 || n.busy > 0 || n.callers > n.lanes() || !n.isQuickFor(e.ctx) {
 		n.pending = append(n.pending, e)
 		if e.isRoutine() {
 			n.backlog.Add(1)
@@ -77,11 +79,10 @@ func (n *node) submit(e entry, mayBlock bool) {
 		n.mu.Unlock()
 		return
 	}
-	f := n.spare
-	n.spare = nil
-	n.busy++
+	n.callers++
 	n.mu.Unlock()
 
+	f, _ := n.spareFlights.Get().(*flight)
 	if f == nil {
 		f = &flight{node: n}
 	}
@@ -89,12 +90,11 @@ func (n *node) submit(e entry, mayBlock bool) {
 	f.entries = append(f.entries, e)
 	f.fly(e.ctx, v, v.quick)
 	f.deliver()
+	n.spareFlights.Put(f)
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.busy--
-	n.spare = f
-	n.staff()
+	n.callers--
 }
 
 // putOff returns why a routine renewal should not be sent now, if it should not. A backlog does
@@ -115,7 +115,7 @@ func (n *node) isQuickFor(ctx context.Context) bool {
 	return n.stalls.Load() == 0 && n.roundTrip() < quickRoundTrip && (!limited || time.Until(deadline) > quickTimeout)
 }
 
-// lanes is how many flights may be out at once. Close to the server three keep both ends busy, and
+// lanes is how many senders may be at work at once. Close to the server three keep both ends busy, and
 // more would only shrink the batches. Further away, waiting for a lane would cost more than that.
 func (n *node) lanes() int {
 	if time.Duration(n.fastest.Load()) > 300*time.Microsecond {
@@ -123,9 +123,6 @@ func (n *node) lanes() int {
 	}
 	return 3
 }
-
-// callerLanes leaves two for senders, so that calls begin to share flights as soon as they meet.
-func (n *node) callerLanes() int { return n.lanes() - 2 }
 
 // staff puts a sender to work if there is work and a free lane for it.
 func (n *node) staff() {
