@@ -95,7 +95,8 @@ func (s *Source) Adopt(ctx context.Context, holder script.Credential, req Reques
 func (s *Source) Downgrade(ctx context.Context, owner script.Credential, req Request) (lease.Grant, error) {
 	a := s.servers[0].newAttempt(s.servers[0].IDs().Next(), req)
 	err := fault.RideOut(ctx, func() error {
-		return a.advance(a.server.Do(ctx, script.Downgrade(req.Keys, owner, a.holder.ID, req.Spec)))
+		result := a.server.Do(ctx, script.Downgrade(req.Keys, owner, a.holder.ID, req.Spec))
+		return a.advance(&result)
 	})
 	if err != nil {
 		abandon(a)

@@ -68,7 +68,8 @@ func (a *attempt) request() script.Op {
 // or abandoned.
 func (a *attempt) ask(ctx context.Context) error {
 	missed := a.server.inbox.missed.Load()
-	err := a.advance(a.server.Do(ctx, a.request()))
+	result := a.server.Do(ctx, a.request())
+	err := a.advance(&result)
 	if err != nil {
 		a.wait.missed = missed
 	}
@@ -76,8 +77,8 @@ func (a *attempt) ask(ctx context.Context) error {
 }
 
 // advance updates the attempt's state from the result of a request. It returns nil if that is a grant.
-func (a *attempt) advance(r store.Result) error {
-	err := a.account(&r)
+func (a *attempt) advance(r *store.Result) error {
+	err := a.account(r)
 	if err == nil {
 		if err = a.accept(r.Fence, safety.NewValidity(r.Sent, a.req.Spec.TTL, r.Proof), r.Alone); err == nil {
 			return nil
@@ -86,7 +87,7 @@ func (a *attempt) advance(r store.Result) error {
 	if a.wait == nil {
 		a.wait = new(waiting)
 	}
-	a.wait.last = r
+	a.wait.last = *r
 	return err
 }
 
@@ -160,10 +161,11 @@ func (a *attempt) Renew(r lease.Renewal, done func(error)) {
 		op = script.Raise(a.req.Keys, a.holder, ttl)
 	}
 	op.Grants, op.Lasting = r.Resumes, r.Caller != nil && safety.Lasting(r.TTL)
+	lifetime, prolongs := r.TTL, !r.Check // Capturing only these keeps each renewal small.
 	a.server.Start(r.Caller, op, func(result *store.Result) {
 		err := lossOf(result)
-		if err == nil && !r.Check {
-			err = a.prolong(safety.NewValidity(result.Sent, r.TTL, result.Proof), result.Contested)
+		if err == nil && prolongs {
+			err = a.prolong(safety.NewValidity(result.Sent, lifetime, result.Proof), result.Contested)
 		}
 		done(err)
 	})

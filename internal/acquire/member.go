@@ -56,7 +56,7 @@ func (m *member) take(caller context.Context, done func(error)) {
 
 	a := m.server.newAttempt(m.id, m.req)
 	m.server.Start(caller, a.request(), func(result *store.Result) {
-		err := a.advance(*result)
+		err := a.advance(result)
 		m.mu.Lock()
 		m.share = lacking
 		if err == nil {

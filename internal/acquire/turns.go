@@ -26,20 +26,14 @@ type lineKey struct {
 	label string
 }
 
+func keyOf(req *Request) lineKey { return lineKey{req.Keys[0].Lock, req.Spec.TTL, req.Spec.Label} }
+
 func (t *turns) acquire(ctx context.Context, req Request) (lease.Grant, error) {
-	key := lineKey{req.Keys[0].Lock, req.Spec.TTL, req.Spec.Label}
 	t.mu.Lock()
-	if _, asked := t.lines[key]; asked {
-		l := t.line(key, req)
-		if fault.Outlasts(l.obstacle, ctx) {
-			defer t.mu.Unlock()
-			return nil, l.obstacle
-		}
-		w := l.join(ctx, l.waiters.PushBack)
-		t.mu.Unlock()
-		return l.await(ctx, w)
+	if _, asked := t.lines[keyOf(&req)]; asked {
+		return t.follow(ctx, &req)
 	}
-	t.lines[key] = nil
+	t.lines[keyOf(&req)] = nil
 	t.mu.Unlock()
 
 	// Most locks are free, so the first goroutine asks for itself. It also rides out an outage by itself,
@@ -50,21 +44,37 @@ func (t *turns) acquire(ctx context.Context, req Request) (lease.Grant, error) {
 		err = a.waitOut(ctx, err, isDown, func(obstacle error) {
 			t.mu.Lock()
 			defer t.mu.Unlock()
-			t.line(key, req).obstacle = obstacle
+			t.line(&a.req).obstacle = obstacle
 		})
 	}
+	return t.lead(ctx, a, err)
+}
 
+// follow waits behind a goroutine that has asked already. The caller holds t.mu, and follow unlocks it.
+func (t *turns) follow(ctx context.Context, req *Request) (lease.Grant, error) {
+	l := t.line(req)
+	if fault.Outlasts(l.obstacle, ctx) {
+		defer t.mu.Unlock()
+		return nil, l.obstacle
+	}
+	w := l.join(ctx, l.waiters.PushBack)
+	t.mu.Unlock()
+	return l.await(ctx, w)
+}
+
+// lead goes on from the first goroutine's answer, and starts the line if anyone is left to wait.
+func (t *turns) lead(ctx context.Context, a *attempt, err error) (lease.Grant, error) {
 	t.mu.Lock()
-	if req.mayWaitOut(ctx, err) {
-		l := t.line(key, req)
+	if a.req.mayWaitOut(ctx, err) {
+		l := t.line(&a.req)
 		w := l.join(ctx, l.waiters.PushFront)
 		l.start(a, err)
 		t.mu.Unlock()
 		return l.await(ctx, w)
 	}
-	switch l := t.lines[key]; {
+	switch l := t.lines[keyOf(&a.req)]; {
 	case l == nil:
-		delete(t.lines, key)
+		delete(t.lines, keyOf(&a.req))
 	case err == nil:
 		l.start(nil, l.heldHere(a))
 	default:
@@ -84,10 +94,11 @@ func isDown(err error) bool {
 	return outage != nil && outage.GraceEnds.IsZero()
 }
 
-// line returns the line for a key, and makes it if need be. The caller holds t.mu.
-func (t *turns) line(key lineKey, req Request) *line {
+// line returns the line for a request, and makes it if need be. The caller holds t.mu.
+func (t *turns) line(req *Request) *line {
+	key := keyOf(req)
 	if t.lines[key] == nil {
-		t.lines[key] = &line{turns: t, key: key, req: req}
+		t.lines[key] = &line{turns: t, key: key, req: *req}
 	}
 	return t.lines[key]
 }

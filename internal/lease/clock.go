@@ -55,28 +55,29 @@ func (c *clock) arm(at moment) {
 
 // fire rings for the holds that are due. The timer stays off meanwhile, so one goroutine does it all.
 func (c *clock) fire() {
-	for due := c.takeDue(make([]*Hold, 0, 256)); len(due) > 0; due = c.takeDue(due[:0]) {
-		for _, h := range due {
+	var due [256]*Hold
+	for n := c.takeDue(due[:]); n > 0; n = c.takeDue(due[:]) {
+		for _, h := range due[:n] {
 			c.ring(h)
 		}
 	}
 }
 
-// takeDue fills a slice no further than its capacity, so that it holds the mutex only briefly. If no
-// hold is due, it sets the timer for the next.
-func (c *clock) takeDue(due []*Hold) []*Hold {
+// takeDue takes no more holds than fit, so that it has the mutex only briefly. If none is due, it sets
+// the timer for the next.
+func (c *clock) takeDue(due []*Hold) (n int) {
 	c.keeper.mu.Lock()
 	defer c.keeper.mu.Unlock()
-	for now := c.keeper.now(); len(c.holds) > 0 && c.at(0) <= now && len(due) < cap(due); {
-		due = append(due, heap.Pop(c).(*Hold)) //nolint:forcetypeassert // It holds nothing else.
+	for now := c.keeper.now(); len(c.holds) > 0 && c.at(0) <= now && n < len(due); n++ {
+		due[n], _ = heap.Pop(c).(*Hold)
 	}
-	if len(due) == 0 {
+	if n == 0 {
 		c.armed = false
 		if len(c.holds) > 0 {
 			c.arm(c.at(0))
 		}
 	}
-	return due
+	return n
 }
 
 func (c *clock) stop() {

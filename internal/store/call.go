@@ -72,17 +72,18 @@ type entry struct {
 }
 
 // Do runs an operation. If ctx ends first, the error is fault.ErrNoAnswer and it may yet run.
-func (s *Store) Do(ctx context.Context, op script.Op) Result {
+func (s *Store) Do(ctx context.Context, op script.Op) (result Result) {
 	c := s.newCall(ctx, &op)
 	s.route(entry{call: c}, true)
-	if !c.await(ctx) {
-		if c.state.CompareAndSwap(unsent, finished) {
-			return Result{Err: fault.ErrNoAnswer}
-		}
-		return Result{Err: fault.ErrNoAnswer, Left: true, unfinished: c}
+	switch {
+	case c.await(ctx):
+		result = c.result
+		s.recycle(c)
+	case c.state.CompareAndSwap(unsent, finished):
+		result.Err = fault.ErrNoAnswer
+	default:
+		result.Err, result.Left, result.unfinished = fault.ErrNoAnswer, true, c
 	}
-	result := c.result
-	s.recycle(c)
 	return result
 }
 
@@ -132,11 +133,22 @@ func (c *call) depart() bool {
 }
 
 // finish ends a call, unless another copy has.
-func (s *Store) finish(c *call, result Result) {
-	if c.state.Swap(finished) == finished {
-		return
+func (s *Store) finish(c *call, result *Result) {
+	if c.state.Swap(finished) != finished {
+		c.result = *result
+		s.conclude(c)
 	}
-	c.result = result
+}
+
+// fail is finish for a call that has no answer.
+func (s *Store) fail(c *call, err error) {
+	if c.state.Swap(finished) != finished {
+		c.result.Err = err
+		s.conclude(c)
+	}
+}
+
+func (s *Store) conclude(c *call) {
 	c.result.Left, c.result.Doubt = c.left.Load(), c.doubt.Load()
 	if c.then == nil {
 		c.done <- struct{}{}

@@ -29,9 +29,9 @@ func (f *flight) deliver() {
 			continue
 		}
 		for i, e := range b.entries {
-			answer := b.Answer(i)
-			highest = max(highest, answer.Fence)
-			f.judge(b, e, Result{Answer: answer, Sent: f.write.Sent}, &proof)
+			result := Result{Answer: b.Answer(i), Sent: f.write.Sent}
+			highest = max(highest, result.Fence)
+			f.judge(b, e, &result, &proof)
 		}
 	}
 	for _, e := range f.refused {
@@ -48,7 +48,7 @@ func (s *Store) noteFence(fence int64) {
 }
 
 // judge decides what becomes of one answer: the call ends, waits for a proof, or is sent again.
-func (f *flight) judge(b *batch, e entry, r Result, proof *proofOfFlight) {
+func (f *flight) judge(b *batch, e entry, r *Result, proof *proofOfFlight) {
 	n, s, op := f.node, f.node.store, &e.op
 	succeeded := r.Verdict == script.Granted || r.Verdict == script.Done
 	if op.Releases() && r.Replayed() {
@@ -94,7 +94,7 @@ func (f *flight) judge(b *batch, e entry, r Result, proof *proofOfFlight) {
 func (f *flight) refuse(e entry) {
 	n := f.node
 	if err := n.refusal(n.last.Load(), time.Now()); err != nil {
-		n.store.finish(e.call, Result{Err: err})
+		n.store.fail(e.call, err)
 	} else {
 		n.store.resend(e, errUnsteady)
 	}
@@ -179,9 +179,9 @@ func (f *flight) failBatch(b *batch, cause error, entries []entry) {
 				time.AfterFunc(time.Millisecond<<e.resends, func() { s.route(e, false) })
 			}
 		case errors.Is(err, fault.ErrInvalid) && len(e.op.Keys()) == 1:
-			s.finish(e.call, Result{Err: fmt.Errorf("%w: %q", err, e.op.Keys()[0].Lock)})
+			s.fail(e.call, fmt.Errorf("%w: %q", err, e.op.Keys()[0].Lock))
 		default:
-			s.finish(e.call, Result{Err: err})
+			s.fail(e.call, err)
 		}
 	}
 	if len(redirected) > 0 {

@@ -35,7 +35,8 @@ type node struct {
 	knowledge
 	witnessing
 	tracker      *tracker
-	spareFlights sync.Pool // of callers
+	behind       *fault.Outage // why renewals beyond the backlog wait
+	spareFlights sync.Pool     // of callers
 
 	mu       sync.Mutex
 	pending  []entry
@@ -51,6 +52,7 @@ type node struct {
 
 func newNode(store *Store, server *conn.Server) *node {
 	n := &node{store: store, server: server, wake: make(chan bool, maxLanes)}
+	n.behind = n.outage(errors.New("the server is behind with renewals"))
 	n.replicas = map[string]formerReplica{}
 	n.tracker = sharedTrackers.get(server.Identity())
 	n.recovery.probe, n.opening.probe = n.probeRecovery, n.probeOpening
@@ -63,7 +65,7 @@ func newNode(store *Store, server *conn.Server) *node {
 func (n *node) submit(e entry, mayBlock bool) {
 	if e.isRoutine() {
 		if outage := n.putOff(e); outage != nil { // One probe goes out, in place of every renewal.
-			n.store.finish(e.call, Result{Err: outage})
+			n.store.fail(e.call, outage)
 			return
 		}
 	}
@@ -104,10 +106,8 @@ func (n *node) putOff(e entry) *fault.Outage {
 		return outage
 	}
 	n.failedKey.Store(&e.op.Keys()[0])
-	return n.outage(errBacklog)
+	return n.behind
 }
-
-var errBacklog = errors.New("the server is behind with renewals")
 
 // isQuickFor reports whether a caller can wait on the connection itself, and still return in time.
 func (n *node) isQuickFor(ctx context.Context) bool {
@@ -182,10 +182,10 @@ func (n *node) board(f *flight) bool {
 			f.entries, size = append(f.entries, e), size+len(e.op.Keys())
 		}
 	}
-	clear(n.pending[:taken])
-	if taken == len(n.pending) && taken <= maxFlight {
-		n.pending = n.pending[:0]
-	} else {
+	if cap(n.pending) <= 2*maxBacklog {
+		n.pending = slices.Delete(n.pending, 0, taken)
+	} else { // It is too large to shift for each flight, or to keep.
+		clear(n.pending[:taken])
 		n.pending = n.pending[taken:]
 	}
 	if len(f.entries) == 0 {

@@ -166,7 +166,7 @@ type undecidedCall struct {
 }
 
 // apply ends a call with the proof of its write, or leaves it to settle if that is not decided yet.
-func (p *proofOfFlight) apply(f *flight, e entry, r Result) {
+func (p *proofOfFlight) apply(f *flight, e entry, r *Result) {
 	part, w := &p[0], f.write
 	closing := e.op.Releases() && f.node.store.Draining() // Close does not wait until its releases are durable.
 	w.Lasting = e.op.Lasting && !closing
@@ -178,7 +178,7 @@ func (p *proofOfFlight) apply(f *flight, e entry, r Result) {
 		part.judged = true
 	}
 	if !part.decided {
-		part.waiting = append(part.waiting, undecidedCall{e.call, r})
+		part.waiting = append(part.waiting, undecidedCall{e.call, *r})
 		return
 	}
 	r.Proof, r.Contested, r.Err = part.proof.asOf, part.proof.contested, part.err
@@ -203,7 +203,7 @@ func (n *node) awaitProof(v *view, w safety.Write, waiting []undecidedCall) {
 	}
 	for _, c := range waiting {
 		c.result.Proof, c.result.Contested, c.result.Err = p.asOf, p.contested, err
-		n.store.finish(c.call, c.result)
+		n.store.finish(c.call, &c.result)
 	}
 }
 

@@ -19,7 +19,7 @@ var errUnsteady = fault.Outagef("the server keeps changing")
 func (s *Store) route(e entry, mayBlock bool) {
 	switch {
 	case s.Draining() && (e.op.Grants || s.ctx.Err() != nil):
-		s.finish(e.call, Result{Err: fault.ErrClosed})
+		s.fail(e.call, fault.ErrClosed)
 	case s.Routed() && s.mapTime.Load() == 0:
 		go s.dispatch(e, false)
 	default:
@@ -30,7 +30,7 @@ func (s *Store) route(e entry, mayBlock bool) {
 func (s *Store) dispatch(e entry, mayBlock bool) {
 	n, err := s.primaryOf(e.op.Keys()[0].Lock)
 	if err != nil {
-		s.finish(e.call, Result{Err: err})
+		s.fail(e.call, err)
 		return
 	}
 	n.submit(e, mayBlock)
@@ -89,7 +89,7 @@ func (n *node) seekStandIn() {
 func (s *Store) mayResend(e *entry, err error) bool {
 	e.resends++
 	if e.resends > maxResends {
-		s.finish(e.call, Result{Err: err})
+		s.fail(e.call, err)
 	}
 	e.asking = false
 	return e.resends <= maxResends
@@ -118,7 +118,7 @@ func (n *node) redirect(addr string, entries []entry, cause error) {
 			case target != nil:
 				target.submit(e, false)
 			case e.asking: // The target has no slots yet, and so nowhere to keep a term.
-				s.finish(e.call, Result{Err: cause})
+				s.fail(e.call, cause)
 			default:
 				s.route(e, false)
 			}

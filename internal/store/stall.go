@@ -75,6 +75,6 @@ func (n *node) failAll(entries []entry, err error) {
 		n.noteOutage(outage, entries[0].op.Keys()[0])
 	}
 	for _, e := range append(behind, entries...) {
-		n.store.finish(e.call, Result{Err: err})
+		n.store.fail(e.call, err)
 	}
 }
