@@ -18,8 +18,10 @@ const (
 // fleetHolds is a workload in which many clients each hold one lock, and do nothing else.
 func fleetHolds(t *trial, lib library) sample {
 	t.flush()
-	leases := make([]lease, fleetSize)
+	leases, began := make([]lease, fleetSize), time.Now()
 	for i := range leases {
+		// Separate processes renew out of step. Renewals that arrive together would share Redis's waking up.
+		t.idle(time.Until(began.Add(ttl / 3 * time.Duration(i) / fleetSize)))
 		var err error
 		leases[i], err = lib.open(t, 1)(t.ctx, []string{"bench:" + strconv.Itoa(i)})
 		t.must(err)

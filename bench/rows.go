@@ -145,7 +145,7 @@ var rows = []row{
 		entrants: enter(holdLeases, mutex, rueidisLock),
 		near:     []target{{leasesLost, 0, ""}, {leaseGoroutines, 0.001, ""}, {leaseHeap, 1024, ""}, {leaseCPU, 0.7, peer}},
 	}, {
-		name: "holding-500", title: "500 clients that only hold", maxRounds: 1,
+		name: "holding-500", title: "500 clients that only hold", maxRounds: 3,
 		entrants: enter(fleetHolds, mutex, renewingLock),
 		near:     []target{{serverLoad, 1.5, peer}},
 	}, {
