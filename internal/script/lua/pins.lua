@@ -5,21 +5,14 @@
 local pins = {}
 do
   local now, LARGE = math.floor(clock() / 1000), '*' -- A large copy has its own field, "v <key>".
-  local written, order = {}, {} -- A batch writes its pins together, as it ends.
-
-  local function write(key, pin)
-    if written[key] == nil then
-      order[#order + 1] = key
-    end
-    written[key] = pin
-  end
+  local written = {} -- A batch writes its pins together, as it ends. One that it removes is false.
 
   local lastLifetime, lastExpiry
   function pins.put(key, copy, lifetime)
     if lifetime ~= lastLifetime then
       lastLifetime, lastExpiry = lifetime, string.format('%013d ', now + lifetime)
     end
-    write(key, lastExpiry .. copy)
+    written[key] = lastExpiry .. copy
   end
 
   function pins.putLarge(key, copy, lifetime)
@@ -28,12 +21,12 @@ do
   end
 
   function pins.drop(key)
-    write(key, false)
+    written[key] = false
   end
 
   function pins.dropLarge(key)
     call('HDEL', counter, 'v ' .. key)
-    write(key, false)
+    written[key] = false
   end
 
   -- left returns for how much longer a key is pinned, and its copy.
@@ -52,7 +45,7 @@ do
       fields[i - first + 1] = 'p ' .. keys[i]
     end
     local found = call('HMGET', counter, unpack(fields))
-    for i = first, last do
+    for i = first, next(written) and last or 0 do
       if written[keys[i]] ~= nil then
         found[i - first + 1] = written[keys[i]]
       end
@@ -106,12 +99,10 @@ do
   end
 
   function pins.flush()
-    local puts, drops = {}, {}
-    for i = 1, #order do
-      local key = order[i]
-      if written[key] then
-        puts[#puts + 1] = 'p ' .. key
-        puts[#puts + 1] = written[key]
+    local puts, drops, size = {}, {}, 0
+    for key, pin in pairs(written) do
+      if pin then
+        puts[size + 1], puts[size + 2], size = 'p ' .. key, pin, size + 2
       else
         drops[#drops + 1] = 'p ' .. key
       end
