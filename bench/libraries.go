@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"math"
 	"net"
 	"time"
@@ -205,52 +204,6 @@ func (l rueidisLease) Release(context.Context) error {
 	defer l.release()
 	if l.held.Err() != nil {
 		return errNotHeld
-	}
-	return nil
-}
-
-// bare is no lock, as it deletes without looking. It is the least that one could ask of Redis.
-var bare = library{"pipelined SET and DEL", reference, 1, func(t *trial, goroutines int) locker {
-	client := t.connect(goroutines)[0]
-	return func(ctx context.Context, names []string) (lease, error) {
-		keys := bareKeys{client, names}
-		return keys, keys.each(ctx, func(p redis.Pipeliner, key string) {
-			p.Do(ctx, "set", key, "holder", "nx", "px", ttl.Milliseconds())
-		})
-	}
-}}
-
-type bareKeys struct {
-	client redis.UniversalClient
-	names  []string
-}
-
-func (k bareKeys) Release(ctx context.Context) error {
-	return k.each(ctx, func(p redis.Pipeliner, key string) { p.Del(ctx, key) })
-}
-
-func (k bareKeys) each(ctx context.Context, queue func(p redis.Pipeliner, key string)) error {
-	p := k.client.Pipeline()
-	for _, name := range k.names {
-		queue(p, name)
-	}
-	if _, err := p.Exec(ctx); err != nil {
-		return fmt.Errorf("pipeline: %w", err)
-	}
-	return nil
-}
-
-// pings is no lock at all. It is what two round trips through go-redis cost.
-var pings = library{"two PINGs", reference, math.MaxInt, func(t *trial, goroutines int) locker {
-	p := pinger{t.connect(goroutines)[0]}
-	return func(ctx context.Context, _ []string) (lease, error) { return p, p.Release(ctx) }
-}}
-
-type pinger struct{ client redis.UniversalClient }
-
-func (p pinger) Release(ctx context.Context) error {
-	if err := p.client.Ping(ctx).Err(); err != nil {
-		return fmt.Errorf("ping: %w", err)
 	}
 	return nil
 }

@@ -78,7 +78,7 @@ var rows = []row{
 		far:      []target{twoRoundTrips, {throughput, almost, peer}},
 	}, {
 		name: "own-8", title: "8 goroutines, own names",
-		entrants: cycle{goroutines: 8}.by(everyone...),
+		entrants: cycle{goroutines: 8}.by(withFloor...),
 		near:     times(1.2), far: level,
 	}, {
 		name: "own-32", title: "32 goroutines, own names",
@@ -106,7 +106,7 @@ var rows = []row{
 		near: []target{{throughput, 0.8, baseline}},
 	}, {
 		name: "one-name-32", title: "one name, 32 clients",
-		entrants: cycle{clients: 32, goroutines: 1, naming: oneName, hold: hold, think: think}.by(everyone...),
+		entrants: cycle{clients: 32, goroutines: 1, naming: oneName, hold: hold, think: think}.by(append(slices.Clone(everyone), bareQueue)...),
 		near:     []target{{throughput, 1.5, peer}, {p99Wait, 0.14, peer}, {serverCPU, 0.7, peer}},
 		far:      []target{{throughput, 1.12, peer}, {p99Wait, 0.15, peer}, {serverCPU, 0.7, peer}},
 	}, {
