@@ -152,11 +152,12 @@ type world struct {
 	sha      any
 	fences   map[ID]int64
 	receipts *IDs
+	inGrace  bool
 }
 
 func newWorld(t *testing.T, server *redistest.Server, db int, pinned bool) *world {
 	source := strings.ReplaceAll(Operations("", pinned).source, "try('TIME')", "{call('GET', '{slot}now'), 0}")
-	w := &world{redis.NewClient(&redis.Options{Addr: server.Addr(), DB: db}), server.Do("script", "load", source), map[ID]int64{}, NewIDs()}
+	w := &world{redis.NewClient(&redis.Options{Addr: server.Addr(), DB: db}), server.Do("script", "load", source), map[ID]int64{}, NewIDs(), false}
 	t.Cleanup(func() { _ = w.db.Close() })
 	return w
 }
@@ -171,6 +172,9 @@ func (w *world) ops(steps []step) (ops []*Op) {
 
 func (w *world) run(t rapid.TB, now time.Time, ops ...*Op) *Batch {
 	batch := &Batch{Ops: ops, Counter: SlotCounter("", twoKeys[0].Slot), Now: now}
+	if w.inGrace {
+		batch.Now = time.Time{}
+	}
 	header := Header{Floor: 1, Receipts: w.receipts}
 	ctx, command, pipe := context.Background(), batch.Command(&header), w.db.Pipeline()
 	command[1] = w.sha

@@ -53,7 +53,10 @@ func (b *Batch) Command(h *Header) []any {
 	s := b.arrange()
 	b.writeManifest(h, &s)
 
-	size := 5 + len(b.runs) + 6*len(s.bundles) + b.locks(s.releases) + len(s.releases) + len(s.renewals) + 2*b.locks(s.takes) + len(s.takes)*int(bit(b.SpreadOver != nil))
+	size := 5 + len(b.runs) + 2*b.locks(s.releases) + len(s.renewals) + 2*b.locks(s.takes) + 6*len(s.bundles)
+	if b.SpreadOver != nil {
+		size += len(s.takes)
+	}
 	for _, i := range s.others {
 		size += b.Ops[i].keyCount() + 4
 	}

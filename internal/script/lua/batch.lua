@@ -2,7 +2,7 @@
 --
 -- KEYS  the counter, or else the next key once more
 --       the locks of the short releases, renewals and takes; the takes' ledgers; maybe the releases'
---       the keys of each other operation
+--       the keys of each other operation, and then of each bundle
 -- ARGV  the manifest
 --       the TTLs of the short renewals and the specs of the short takes, each once for a run of equal ones
 --         (a spec is a ticket without its ID)
@@ -16,7 +16,7 @@
 --     and a mark is '+' where the next TTL or spec begins to apply
 --   the stamp of the term that the counter must hold
 --
--- A batch that is spread over the slots of a Cluster node has short operations only. Their keys,
+-- A batch that is spread over the slots of a Cluster node has only short operations on one lock. Their keys,
 -- and then a counter for each take, come at the end of ARGV.
 --
 -- The reply is -1 if the term is over. Otherwise it is the fence of the short takes or, if there is

@@ -12,32 +12,9 @@ local function perform(position, verb, operands, first, second)
   report(position, not ok and {'error', type(answer) == 'table' and answer.err or tostring(answer)} or answer)
 end
 
--- performBundle(lock, ledger; IDs, spec) or (lock, ledger; credentials, '') performs acquires or releases one
--- by one, until they have shown that the rest can go together. It returns the position of the last.
-local function performBundle(position, operands, text, spec)
-  local verb, size = spec == '' and 'release' or 'acquire', spec == '' and $credential.id> or $ticket.id>
-  local members = {}
-  for at = 1, #text, size do
-    local lock = stillShared[operands[1]]
-    if lock and lock.reaped and lock.queued == false and (spec == '' or mayGrant and lock.limited == false) then
-      members[#members + 1] = sub(text, at, at + size - 1)
-    else
-      perform(position, verb, operands, sub(text, at, at + size - 1) .. spec)
-      position = position + 1
-    end
-  end
-  local ok, answers = false, nil
-  if members[1] then
-    ok, answers = pcall(sharers()[verb .. 'All'], stillShared[operands[1]], members, spec)
-  end
-  for i = 1, #members do
-    if not ok or answers[i] == false then
-      perform(position + i - 1, verb, operands, members[i] .. spec)
-    else
-      report(position + i - 1, answers[i])
-    end
-  end
-  return position + #members - 1
+local performBundle
+if verbs.bundle then
+  $include.bundle
 end
 
 local last = 0 -- Bundles come after all else, and have a position for each member.

@@ -13,6 +13,8 @@ sharers = function()
     return 'h ' .. id .. ' ' .. expiry .. ' ' .. record, 'he ' .. expiry .. ' ' .. id
   end
 
+  shared.linesOf, shared.expiryLine = linesOf, expiryLine
+
   local function limitLine(limit, id)
     return format('hl %010d ', limit) .. id
   end
@@ -78,10 +80,6 @@ sharers = function()
         shared.remove(lock, shared.find(lock, sub(line, $expiry.id)))
       end
     end
-  end
-
-  if verbs.bundle then
-    $include.bundle
   end
 
   sharers = function() return shared end

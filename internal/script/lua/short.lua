@@ -11,25 +11,26 @@ local leftOver -- for each operation: its position, verb, keys and two arguments
 local released, reply, fence = false, nil, 0
 
 if holders > 0 then
-  local values, mine, done = heldLocks > 1 and not spread and call('MGET', unpack(keys, 2, 1 + heldLocks)), nil, 0
+  local values, mine = heldLocks > 1 and not spread and call('MGET', unpack(keys, 2, 1 + heldLocks)), nil
+  local first = 1 -- the position of an operation's first lock among all
   for i = 1, holders do
-    local renews, width, key, value = i > releases, 1, keys[base + done + 1], nil
+    local renews, last, key, value = i > releases, first, keys[base + first], nil
     if values then
-      value = values[done + 1]
+      value = values[first]
     else
       value = try('GET', key)
     end
     if renews then
       run = sub(manifest, at, at) == '+' and run + 1 or run
     elseif heldLocks > holders then
-      width = string.byte(manifest, at)
+      last = first + string.byte(manifest, at) - 1
     end
     local credential = sub(manifest, at + 1, at + $credential.id>)
     at = at + 1 + $credential.id>
 
     local held = type(value) == 'string' and sub(value, $holder.state<, $holder.id>) == credential
-    for j = done + 2, done + width do
-      held = held and values and values[j] == value
+    for j = first + 1, last do
+      held = held and values[j] == value
     end
     if held and renews then
       held = try('PEXPIRE', key, ARGV[run], 'GT') == 1 -- Redis 6.2 has no GT, so it renews the long way.
@@ -38,7 +39,7 @@ if holders > 0 then
       end
     elseif held then
       released = true
-      for j = base + done + 1, base + done + width do
+      for j = base + first, base + last do
         if values then
           mine = mine or {}
           mine[#mine + 1] = keys[j]
@@ -51,12 +52,12 @@ if holders > 0 then
       end
     end
     if not held then
-      local ledger = releaseLedgers and not renews and width == 1 and keys[base + heldLocks + 2 * takenLocks + i]
-      local operands = ledger and {key, ledger} or {unpack(keys, base + done + 1, base + done + width)}
+      local ledger = releaseLedgers and not renews and last == first and keys[base + heldLocks + 2 * takenLocks + i]
+      local operands = ledger and {key, ledger} or {unpack(keys, base + first, base + last)}
       leftOver = leftOver or {}
       leftOver[#leftOver + 1] = {i, renews and 'extend' or ledger and 'release' or 'drop', operands, credential, ARGV[run]}
     end
-    done = done + width
+    first = last + 1
   end
   if mine then
     call('DEL', unpack(mine))

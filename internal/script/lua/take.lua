@@ -46,11 +46,11 @@ if takes > 0 then
     end
 
     if refused then
-      local operands = {keys[first], keys[first + takenLocks]}
-      for j = 1, width > 1 and width or 0 do
+      local operands = {false, false} -- with room for one lock and its ledger
+      for j = 1, width do
         operands[j], operands[width + j] = keys[first + j - 1], keys[first + takenLocks + j - 1]
       end
-      if refused > first then -- all or none
+      if refused > first then -- It gets all of its locks or none.
         call('DEL', unpack(keys, first, refused - 1))
       end
       leftOver = leftOver or {}
