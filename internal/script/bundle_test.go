@@ -71,7 +71,8 @@ func (r *readers) expectFree() {
 
 func TestABundleOfReadersCostsFewCommandsAndGivesEachItsOwnFence(t *testing.T) {
 	r, ids := newReaders(t), newIDs(MaxBatch)
-	r.expect(r.acquire(ids...), Granted)
+	r.expect(r.acquire(ids[:100]...), Granted)
+	r.expect(r.acquire(ids[100:]...), Granted)
 	for i := 1; i < len(ids); i++ {
 		if r.fences[ids[i]] <= r.fences[ids[i-1]] {
 			t.Fatalf("fence %d followed %d", r.fences[ids[i]], r.fences[ids[i-1]])
@@ -86,8 +87,8 @@ func TestABundleOfReadersCostsFewCommandsAndGivesEachItsOwnFence(t *testing.T) {
 
 func TestCopiesInABundleTakeNoSecondPermit(t *testing.T) {
 	r, ids := newReaders(t), newIDs(60)
-	r.expect(r.acquire(slices.Concat(ids, ids[50:])...), Granted)
-	r.expect(r.acquire(ids[30], ids[0], ids[59]), Granted) // Too many holders lie between these for one read.
+	r.expect(r.acquire(slices.Concat(ids[:59], ids[50:59])...), Granted)
+	r.expect(r.acquire(ids[59], ids[0], ids[58]), Granted) // Too many holders lie between the copies for one read.
 	r.expect(r.release(slices.Concat(ids[1:], ids[50:])...), Done, Lost)
 	if writer := r.run(t, r.now, new(Take(twoKeys[:1], NewIDs().Next(), hourlyMutex))); writer.Answer(0).Verdict != Busy {
 		t.Fatalf("a writer was %s while a reader holds the lock", writer.Answer(0).Verdict)
@@ -110,11 +111,22 @@ func TestABundleOfReadersObeysALimit(t *testing.T) {
 	r.expect(r.acquire(newIDs(8)...), Granted, Busy)
 }
 
-func TestABundleOfReadersDoesNotOvertakeAWriter(t *testing.T) {
-	r := newReaders(t)
-	r.acquire(newIDs(2)...)
-	r.run(t, r.now, new(Acquire(twoKeys[:1], NewIDs().Next(), hourlyMutex, true)))
-	r.expect(r.acquire(newIDs(8)...), Busy)
+func TestABundleOfReadersOvertakesNoWaiter(t *testing.T) {
+	for _, waiter := range []*Spec{hourlyMutex, {Kind: Semaphore, Permits: 1, Limit: 2, TTL: time.Hour}} {
+		r := newReaders(t)
+		r.acquire(newIDs(2)...)
+		r.run(t, r.now, new(Acquire(twoKeys[:1], NewIDs().Next(), waiter, true)))
+		r.expect(r.acquire(newIDs(8)...), Busy)
+	}
+}
+
+// They are more than one batch may remove from the ledger.
+func TestABundleOfReadersThatHaveLapsedIsToldOfTheLoss(t *testing.T) {
+	r, ids := newReaders(t), newIDs(MaxBatch)
+	r.acquire(ids...)
+	r.now = r.now.Add(2 * r.spec.TTL)
+	slices.Reverse(ids)
+	r.expect(r.release(ids...), Lost)
 }
 
 func TestABundleOfReadersGetsNothingInAGrace(t *testing.T) {
