@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/conn"
+	"github.com/holdfast/holdfast/internal/fault"
 	"github.com/holdfast/holdfast/internal/redistest"
 	"github.com/holdfast/holdfast/internal/script"
 )
@@ -41,7 +42,7 @@ func TestLanesThatStallGoToTheCallsBehindThem(t *testing.T) {
 
 func TestBacklogDoesNotPutOffTheCopyOfAStalledRenewal(t *testing.T) {
 	t.Parallel()
-	n := new(node)
+	n := &node{behind: fault.Outagef("it is behind")}
 	n.backlog.Store(maxBacklog)
 	renewal := &call{op: script.Renew([]script.Key{script.NewKey("", "name")}, script.Mutex, script.Credential{}, time.Second)}
 	if first, again := n.putOff(entry{call: renewal}), n.putOff(entry{call: renewal, since: time.Now()}); first == nil || again != nil {
