@@ -17,7 +17,8 @@ import (
 )
 
 func everyKind(c *holdfast.Client) []*holdfast.Lock {
-	return []*holdfast.Lock{c.Mutex("job"), c.Multi([]string{"job", "other"}), c.Shared("job"), c.Semaphore("job", 1)}
+	few, many := c.Multi([]string{"job", "other"}), c.Multi(append(numbered(20), "job")) // The script has a path for each.
+	return []*holdfast.Lock{c.Mutex("job"), few, many, c.Shared("job"), c.Semaphore("job", 1)}
 }
 
 func TestRepeatedCommandsChangeNothing(t *testing.T) {

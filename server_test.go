@@ -102,7 +102,7 @@ func TestDocumentedACLIsEnough(t *testing.T) {
 func TestMultiThatMayNotSetATTLSetsNothing(t *testing.T) {
 	rdb := aclUser(t, start(t), "-pexpireat", "-del") // without DEL, no clean-up hides what it set
 	c := unchecked(t, rdb, holdfast.WithPrefix("locks:"), holdfast.WithRestartGrace(0))
-	is(t, tryErr(t, c.Multi([]string{"a", "b"})), holdfast.ErrUnavailable, "ACL")
+	is(t, tryErr(t, c.Multi(append(numbered(100), "a", "b"))), holdfast.ErrUnavailable, "ACL") // A few names need no PEXPIREAT.
 	if left, err := rdb.Exists(t.Context(), "locks:a", "locks:b").Result(); left > 0 || err != nil {
 		t.Fatalf("it left %d keys: %v", left, err)
 	}

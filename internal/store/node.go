@@ -34,9 +34,8 @@ type node struct {
 	health
 	knowledge
 	witnessing
-	tracker      *tracker
-	behind       *fault.Outage // why renewals beyond the backlog wait
-	spareFlights sync.Pool     // of callers
+	tracker *tracker
+	behind  *fault.Outage // why renewals beyond the backlog wait
 
 	mu       sync.Mutex
 	pending  []entry
@@ -46,6 +45,7 @@ type node struct {
 	resting  int          // senders that are parked on wake
 	wake     chan bool    // puts a resting sender to work, or retires it
 	flights  []*flight    // those of senders, until they land or stall
+	spares   []*flight    // for callers that send their own
 	active   bool         // a flight has left since the watchdog last looked
 	watchdog *time.Timer
 }
@@ -82,21 +82,29 @@ func (n *node) submit(e entry, mayBlock bool) {
 		return
 	}
 	n.callers++
+	f := n.takeSpare()
 	n.mu.Unlock()
 
-	f, _ := n.spareFlights.Get().(*flight)
-	if f == nil {
-		f = &flight{node: n}
-	}
 	e.depart()
 	f.entries = append(f.entries, e)
 	f.fly(e.ctx, v, v.quick)
 	f.deliver()
-	n.spareFlights.Put(f)
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.callers--
+	n.spares = append(n.spares, f)
+}
+
+// takeSpare returns a flight for a caller, who holds n.mu.
+func (n *node) takeSpare() *flight {
+	last := len(n.spares) - 1
+	if last < 0 {
+		return &flight{node: n}
+	}
+	f := n.spares[last]
+	n.spares = n.spares[:last]
+	return f
 }
 
 // putOff returns why a routine renewal should not be sent now, if it should not. A backlog does

@@ -3,6 +3,7 @@ package managed_test
 import (
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -48,6 +49,11 @@ func TestVolatilePoliciesEndNoLease(t *testing.T) {
 func (w *world) survivesEviction(server *redistest.Server, url string) {
 	a, b, rival := w.open(url), w.open(url), w.open(url)
 	mutex, multi := w.Take(a.Mutex("{mutex}")), w.Take(a.Multi([]string{"left", "right"}))
+	var many []string // more than the script's short path takes
+	for i := range 20 {
+		many = append(many, "{many}"+strconv.Itoa(i))
+	}
+	w.Take(a.Multi(many))
 	readers := []*holdfast.Lease{w.Take(a.Shared("book")), w.Take(b.Shared("book"))}
 	permits := []*holdfast.Lease{w.Take(a.Semaphore("pool", 3)), w.Take(b.Semaphore("pool", 3, holdfast.WithPermits(2)))}
 	detached := w.Take(a.Mutex("token", holdfast.WithTTL(10*time.Minute)))
@@ -59,12 +65,12 @@ func (w *world) survivesEviction(server *redistest.Server, url string) {
 	}
 
 	stopFlood := server.Flood()
-	w.awaitEviction(server, "{mutex}", "left", "right", "book", "pool", "token", "dead")
+	w.awaitEviction(server, "{mutex}", "left", "right", many[0], "book", "pool", "token", "dead")
 	waiter, heir := w.ask(b.Mutex("{mutex}")), w.ask(b.Mutex("dead"))
 
 	// A lease that outlasts a TTL of this has been renewed without its key.
 	for end := time.Now().Add(defaultTTL + time.Second); time.Now().Before(end); time.Sleep(200 * time.Millisecond) {
-		for _, name := range []string{"{mutex}", "left", "right", "book", "pool", "token"} {
+		for _, name := range []string{"{mutex}", "left", "right", many[0], "book", "pool", "token"} {
 			w.Busy(rival.Mutex(name))
 		}
 		w.Busy(rival.Shared("left"))
