@@ -87,7 +87,7 @@ func (b *Batch) Answer(i int) Answer {
 		return Answer{Verdict: Stale}
 	case len(b.answers) > 0 && b.answers[i].Verdict != "":
 		return b.answers[i]
-	case op.short && (op.verb == acquire || op.verb == take):
+	case op.isShortTake():
 		return Answer{Verdict: Granted, Time: b.time, Alone: true, Fence: b.fence}
 	}
 	return Answer{Verdict: Done, Time: b.time}

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// A bundle is two or more readers that a batch brings to one lock on equal terms, or releases of one
-// lock. It is sent as one operation, which spares Redis most of the work for each. It holds indexes in Ops.
+// A bundle is two or more operations on one lock: readers' requests with equal specs, or releases. It is
+// sent as one operation, which spares Redis much of the work for each. It holds indexes in Ops, sorted by ID.
 type bundle []int
 
 func (op *Op) mayBundle() bool {
@@ -24,7 +24,11 @@ func (b *Batch) findBundles() (bundles []bundle) {
 	}
 	b.candidates = rest
 	slices.SortFunc(rest, func(i, j int) int {
-		return cmp.Or(b.Ops[i].keys[0].Compare(b.Ops[j].keys[0]), cmp.Compare(b.Ops[i].verb, b.Ops[j].verb), i-j)
+		one, other := b.Ops[i], b.Ops[j]
+		if byKey := one.keys[0].Compare(other.keys[0]); byKey != 0 {
+			return byKey
+		}
+		return cmp.Or(cmp.Compare(one.verb, other.verb), cmp.Compare(one.holder.ID, other.holder.ID), i-j)
 	})
 	for len(rest) > 0 {
 		n := 1

@@ -87,8 +87,8 @@ func TestABundleOfReadersCostsFewCommandsAndGivesEachItsOwnFence(t *testing.T) {
 
 func TestCopiesInABundleTakeNoSecondPermit(t *testing.T) {
 	r, ids := newReaders(t), newIDs(60)
-	r.expect(r.acquire(slices.Concat(ids[:59], ids[50:59])...), Granted)
-	r.expect(r.acquire(ids[59], ids[0], ids[58]), Granted) // Too many holders lie between the copies for one read.
+	r.expect(r.acquire(slices.Concat(ids[1:], ids[50:])...), Granted)
+	r.expect(r.acquire(ids[59], ids[30], ids[0], ids[1]), Granted) // Too many holders lie between the copies for one read.
 	r.expect(r.release(slices.Concat(ids[1:], ids[50:])...), Done, Lost)
 	if writer := r.run(t, r.now, new(Take(twoKeys[:1], NewIDs().Next(), hourlyMutex))); writer.Answer(0).Verdict != Busy {
 		t.Fatalf("a writer was %s while a reader holds the lock", writer.Answer(0).Verdict)

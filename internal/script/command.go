@@ -98,23 +98,29 @@ func (b *Batch) Command(h *Header) []any {
 func (b *Batch) arrange() sections {
 	b.order = slices.Grow(b.order[:0], len(b.Ops))
 	bundles := b.findBundles()
-	section := func(short bool, verbs ...verb) []int {
+	section := func(belongs func(*Op) bool) []int {
 		start := len(b.order)
 		for i, op := range b.Ops {
-			if op.short == short && !b.bundled[i] && (!short || slices.Contains(verbs, op.verb)) {
+			if !b.bundled[i] && belongs(op) {
 				b.order = append(b.order, i)
 			}
 		}
 		return b.order[start:]
 	}
-	s := sections{section(true, drop), section(true, extend), section(true, acquire, take), section(false), bundles}
+	s := sections{
+		releases: section(func(op *Op) bool { return op.short && op.verb == drop }),
+		renewals: section(func(op *Op) bool { return op.short && op.verb == extend }),
+		takes:    section((*Op).isShortTake),
+		others:   section(func(op *Op) bool { return !op.short }),
+		bundles:  bundles,
+	}
 	for _, members := range bundles {
 		b.order = append(b.order, members...)
 	}
 	return s
 }
 
-// locks counts those of a section.
+// locks returns how many locks the operations of a section have together.
 func (b *Batch) locks(section []int) (n int) {
 	for _, i := range section {
 		n += len(b.Ops[i].keys)

@@ -89,6 +89,8 @@ func (op *Op) Keys() []Key { return op.keys }
 // Spreads reports whether the operation may be in a batch that is spread over slots.
 func (op *Op) Spreads() bool { return op.short && len(op.keys) == 1 }
 
+func (op *Op) isShortTake() bool { return op.short && (op.verb == acquire || op.verb == take) }
+
 // ChecksIn reports whether the operation most likely only keeps a place in the queue.
 func (op *Op) ChecksIn() bool { return op.verb == acquire && !op.short }
 

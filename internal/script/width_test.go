@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/holdfast/holdfast/internal/redistest"
 )
 
@@ -36,6 +38,21 @@ func TestATakeWhoseLastLockIsBusyLeavesTheOthersFree(t *testing.T) {
 		}
 		if rest := w.run(t, time.Now(), new(Take(keys[:last], ids.Next(), hourlyMutex))).Answer(0); rest.Verdict != Granted {
 			t.Fatalf("the other locks are %s", rest.Verdict)
+		}
+	})
+}
+
+func TestATakeThatIsRefusedWritesNothing(t *testing.T) {
+	eachWidth(t, func(t *testing.T, w *world, keys []Key) {
+		ids, now := NewIDs(), time.Now()
+		w.run(t, now, new(Take(keys[len(keys)-1:], ids.Next(), hourlyMutex)))
+		err := w.db.Watch(t.Context(), func(tx *redis.Tx) error {
+			w.run(t, now, new(Take(keys, ids.Next(), hourlyMutex)))
+			_, err := tx.TxPipelined(t.Context(), func(p redis.Pipeliner) error { return p.Ping(t.Context()).Err() })
+			return err
+		}, Locks(keys)...)
+		if err != nil {
+			t.Fatal("a lock was touched: ", err)
 		}
 	})
 }
@@ -79,5 +96,14 @@ func TestEachLockOfATakeHasAPinUntilItIsDropped(t *testing.T) {
 	w.run(t, now, new(Drop(twoKeys, Credential{ID: holder, Fence: fence})))
 	if isPinned(twoKeys[0]) || isPinned(twoKeys[1]) {
 		t.Fatal("a pin is left")
+	}
+}
+
+func TestATakeRespectsThePinOfItsLastLock(t *testing.T) {
+	w, ids, now := newWorld(t, redistest.Start(t), 0, true), NewIDs(), time.Now()
+	w.run(t, now, new(Take(twoKeys[1:], ids.Next(), hourlyMutex)))
+	w.db.Del(t.Context(), twoKeys[1].Lock) // as eviction would
+	if second := w.run(t, now, new(Take(twoKeys, ids.Next(), hourlyMutex))).Answer(0); second.Verdict != Busy {
+		t.Fatalf("a second holder was %s", second.Verdict)
 	}
 }

@@ -3,62 +3,66 @@
 
 local linesOf, expiryLine = sharers().linesOf, sharers().expiryLine
 
--- lookUp returns a function that finds the line of a holder with one of the IDs. Asked again for an ID, it
--- returns something that is no line. A client's IDs sort in order of issue, so one read mostly gets them all.
+-- lookUp returns the lines of the holders that have some IDs, by ID. The IDs come sorted, since Lua would
+-- compare them by the server's locale. A client issues them in that order, so few others lie between them,
+-- and one read mostly gets them all.
 local function lookUp(lock, ids)
-  local low, high, most, lines = ids[1], ids[1], 4 * #ids, {}
-  for i = 2, #ids do
-    low, high = ids[i] < low and ids[i] or low, ids[i] > high and ids[i] or high
-  end
-  local found = call('ZRANGEBYLEX', lock.ledger, '[h ' .. low, '(h ' .. high .. '~', 'LIMIT', '0', format('%d', most))
+  local limit, lines = 4 * #ids, {}
+  local found = call('ZRANGEBYLEX', lock.ledger, '[h ' .. ids[1], '(h ' .. ids[#ids] .. '~', 'LIMIT', '0', format('%d', limit))
   for i = 1, #found do
     lines[sub(found[i], $sharer.id)] = found[i]
   end
-  return function(id)
-    local line = lines[id] or #found == most and firstLine(lock, 'h ' .. id .. ' ')
-    lines[id] = 'asked'
-    return line
+  if #found == limit then
+    for _, id in ipairs(ids) do
+      lines[id] = lines[id] or firstLine(lock, 'h ' .. id .. ' ')
+    end
   end
+  return lines
 end
 
--- These two return an answer for each member, which is false if it needs the full operation.
+-- These two return the members' answers by index. As from an operation, nil means done. False means that
+-- the member needs the full operation, as does a second copy of one.
 
 local function acquireAll(lock, ids, spec)
-  local lineOf, answers, added = lookUp(lock, ids), {}, {}
+  local lines, answers, added, count = lookUp(lock, ids), {}, {}, 0
   local since, expiry = format('%013d', now), format('%013d', now + match(spec, '^ r 1 0 (%d+)'))
   local first = newFences(#ids)
   for i = 1, #ids do
-    answers[i] = not lineOf(ids[i]) and first + i - 1
+    local id = ids[i]
+    answers[i] = not lines[id] and id ~= ids[i - 1] and first + i - 1
     if answers[i] then
-      local size, line, byExpiry = #added, linesOf(ids[i], expiry, format($heading, since, answers[i]) .. ids[i] .. spec)
-      added[size + 1], added[size + 2], added[size + 3], added[size + 4] = '0', line, '0', byExpiry
+      local at, line, byExpiry = 4 * count, linesOf(id, expiry, format($heading, since, answers[i]) .. id .. spec)
+      added[at + 1], added[at + 2], added[at + 3], added[at + 4] = '0', line, '0', byExpiry
+      count = count + 1
     end
   end
-  if added[1] then
+  if count > 0 then
     call('ZADD', lock.ledger, unpack(added))
-    lock.used, lock.changed = lock.used + #added / 4, true
+    lock.used, lock.changed = lock.used + count, true
   end
   return answers
 end
 
 local function releaseAll(lock, credentials)
-  local ids, answers, removed = {}, {}, {}
+  local ids, answers, removed, count = {}, {}, {}, 0
   for i = 1, #credentials do
     ids[i] = sub(credentials[i], $credential.id)
   end
-  local lineOf = lookUp(lock, ids)
+  local lines = lookUp(lock, ids)
   for i = 1, #ids do
-    local line = lock.used > #removed / 2 + 1 and lineOf(ids[i]) -- The last holder must also remove the string.
-    if line and sub(line, $sharer.record< + $holder.state< - 1, $sharer.record< + $holder.kind> - 1) == credentials[i] .. ' r' then
-      removed[#removed + 1] = line
-      removed[#removed + 1] = expiryLine(line)
+    local line = ids[i] ~= ids[i - 1] and lines[ids[i]]
+    local stateToKind = line and sub(line, $sharer.record< + $holder.state< - 1, $sharer.record< + $holder.kind> - 1)
+    -- It must be a reader with this fence that is not revoked. The last holder must also remove the string.
+    if stateToKind == credentials[i] .. ' r' and lock.used - count > 1 then
+      removed[2 * count + 1], removed[2 * count + 2] = line, expiryLine(line)
+      count = count + 1
     else
       answers[i] = false
     end
   end
-  if removed[1] then
+  if count > 0 then
     call('ZREM', lock.ledger, unpack(removed))
-    lock.used, lock.changed, released = lock.used - #removed / 2, true, true
+    lock.used, lock.changed, released = lock.used - count, true, true
   end
   return answers
 end

@@ -45,7 +45,7 @@ do
       fields[i - first + 1] = 'p ' .. keys[i]
     end
     local found = call('HMGET', counter, unpack(fields))
-    for i = first, next(written) and last or 0 do
+    for i = first, last do
       if written[keys[i]] ~= nil then
         found[i - first + 1] = written[keys[i]]
       end

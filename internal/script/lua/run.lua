@@ -17,7 +17,8 @@ if verbs.bundle then
   $include.bundle
 end
 
-local last = 0 -- Bundles come after all else, and have a position for each member.
+-- The plan gives a bundle one position, but each member has its own. That only shifts other bundles, as they come last.
+local last = 0
 for i = 1, #plan do
   local position, verb, operands, first, second = unpack(plan[i], 1, 5)
   if verb == 'bundle' then

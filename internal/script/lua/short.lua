@@ -22,7 +22,7 @@ if holders > 0 then
     end
     if renews then
       run = sub(manifest, at, at) == '+' and run + 1 or run
-    elseif heldLocks > holders then
+    elseif heldLocks > holders then -- Some release has several locks.
       last = first + string.byte(manifest, at) - 1
     end
     local credential = sub(manifest, at + 1, at + $credential.id>)
@@ -44,7 +44,7 @@ if holders > 0 then
           mine = mine or {}
           mine[#mine + 1] = keys[j]
         else
-          call('DEL', key)
+          call('DEL', keys[j])
         end
         if pins then
           pins.drop(keys[j])
