@@ -122,7 +122,7 @@ func (f *flight) failWhole() {
 			s.resend(e, err)
 		}
 	case byCaller && conn.IsTimeout(cause):
-		n.noteStall()
+		n.noteCallersStall()
 		s.route(f.entries[0], false)
 	case errors.Is(cause, errDemoted) && s.Routed():
 		var again []entry

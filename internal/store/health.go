@@ -69,6 +69,13 @@ func (n *node) noteStall() {
 	n.seekStandIn()
 }
 
+// noteCallersStall notes a caller's own timeout. Callers send only while nothing has stalled, so those
+// that time out together have met one stall.
+func (n *node) noteCallersStall() {
+	n.stalls.CompareAndSwap(0, 1)
+	n.seekStandIn()
+}
+
 // outage returns an outage whose end one probe watches for, on behalf of all who meet it.
 func (n *node) outage(cause error) *fault.Outage {
 	return &fault.Outage{Cause: cause, End: &n.recovery}

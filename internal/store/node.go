@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	maxLanes  = 8
+	maxLanes  = 8    // With more flights, go-redis would soon borrow from the application's own pool.
 	maxFlight = 1024 // locks in one pipeline
 	// Beyond so many unsent routine renewals, the rest wait as holds, which takes far less memory.
 	maxBacklog = maxLanes * maxFlight
@@ -25,8 +25,8 @@ const (
 	quickRoundTrip = 10 * time.Millisecond
 )
 
-// A node sends calls to one primary. A lone call leaves at once, and calls that find every lane
-// taken leave together when one is free.
+// A node sends calls to one primary. While there are few, each leaves at once. Calls that find every
+// lane taken leave together when one is free.
 type node struct {
 	store  *Store
 	server *conn.Server
@@ -60,8 +60,8 @@ func newNode(store *Store, server *conn.Server) *node {
 }
 
 // submit takes a call. Handing it to a sender and back would wake two threads, which takes as long as
-// a round trip on loopback. So a caller that may block sends its own, until there are more of them than
-// lanes. From then on all calls share flights, for as long as a sender is at work.
+// a round trip on loopback. So a caller that may block sends its own, unless too many do so
+// already. From then on all calls go to senders, for as long as one of those is at work.
 func (n *node) submit(e entry, mayBlock bool) {
 	if e.isRoutine() {
 		if outage := n.putOff(e); outage != nil { // One probe goes out, in place of every renewal.
@@ -72,7 +72,7 @@ func (n *node) submit(e entry, mayBlock bool) {
 	v := n.view.Load()
 	mayBlock = mayBlock && v != nil && (!e.op.NeedsProof() || v.Term.Replicas.Count == 0)
 	n.mu.Lock()
-	if !mayBlock || len(n.pending) > 0 || n.busy > 0 || n.callers > n.lanes() || !n.isQuickFor(e.ctx) {
+	if !mayBlock || len(n.pending) > 0 || n.busy > 0 || n.callers >= n.callerLanes() || !n.isQuickFor(e.ctx) {
 		n.pending = append(n.pending, e)
 		if e.isRoutine() {
 			n.backlog.Add(1)
@@ -94,6 +94,7 @@ func (n *node) submit(e entry, mayBlock bool) {
 	defer n.mu.Unlock()
 	n.callers--
 	n.spares = append(n.spares, f)
+	n.staff()
 }
 
 // takeSpare returns a flight for a caller, who holds n.mu.
@@ -132,9 +133,12 @@ func (n *node) lanes() int {
 	return 3
 }
 
+// callerLanes is how many callers may send their own calls at once. It leaves room for senders.
+func (n *node) callerLanes() int { return min(n.lanes()+1, maxLanes-2) }
+
 // staff puts a sender to work if there is work and a free lane for it.
 func (n *node) staff() {
-	if len(n.pending) == 0 || n.busy >= n.lanes() {
+	if len(n.pending) == 0 || n.busy >= min(n.lanes(), maxLanes-n.callers) {
 		return
 	}
 	n.busy++
@@ -190,9 +194,9 @@ func (n *node) board(f *flight) bool {
 			f.entries, size = append(f.entries, e), size+len(e.op.Keys())
 		}
 	}
-	if cap(n.pending) <= 2*maxBacklog {
+	if len(n.pending) <= 2*maxBacklog {
 		n.pending = slices.Delete(n.pending, 0, taken)
-	} else { // It is too large to shift for each flight, or to keep.
+	} else { // Shifting so many for each flight would take quadratic time.
 		clear(n.pending[:taken])
 		n.pending = n.pending[taken:]
 	}

@@ -146,7 +146,7 @@ func (s *Store) Recall(ctx context.Context, key script.Key) (value []byte, found
 				if value, found, err := v.quick.Get(ctx, key.Lock); found || err == nil && !v.Term.Pinned {
 					return value, found, nil
 				} else if conn.IsTimeout(err) {
-					n.noteStall()
+					n.noteCallersStall()
 				}
 			}
 		}

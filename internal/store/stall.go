@@ -33,6 +33,9 @@ func (n *node) patrol() {
 	})
 	if !n.active {
 		n.retireSenders()
+		if len(n.pending) == 0 {
+			n.pending = nil // A burst may have made it large.
+		}
 	}
 	n.active = false
 	if len(n.flights) > 0 || n.resting > 0 {

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"errors"
+	"net"
+	"os"
 	"testing"
 	"time"
 
@@ -47,5 +49,27 @@ func TestBacklogDoesNotPutOffTheCopyOfAStalledRenewal(t *testing.T) {
 	renewal := &call{op: script.Renew([]script.Key{script.NewKey("", "name")}, script.Mutex, script.Credential{}, time.Second)}
 	if first, again := n.putOff(entry{call: renewal}), n.putOff(entry{call: renewal, since: time.Now()}); first == nil || again != nil {
 		t.Fatalf("a new renewal got %v and a copy got %v, want only the first put off", first, again)
+	}
+}
+
+// Each stall doubles the time for which the next copy is awaited.
+func TestCallersThatTimeOutTogetherCountAsOneStall(t *testing.T) {
+	t.Parallel()
+	deployment, err := conn.New(redistest.Start(t).Client())
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := New(deployment, Config{})
+	s.Drain() // so that no copy is sent, whose answer would end the stall
+	defer Close(t.Context(), []*Store{s})
+	n, keys := s.only, []script.Key{script.NewKey("", "name")}
+	for range n.callerLanes() {
+		c := s.newCall(t.Context(), new(script.Take(keys, s.ids.Next(), &script.Spec{})))
+		f := &flight{node: n, entries: []entry{{call: c}}, via: n.server.Within(quickTimeout)}
+		f.view, f.err = new(view), &net.OpError{Op: "read", Err: os.ErrDeadlineExceeded}
+		f.deliver()
+	}
+	if stalls := n.stalls.Load(); stalls != 1 {
+		t.Fatalf("%d stalls were counted", stalls)
 	}
 }
