@@ -66,9 +66,11 @@ type Outage struct {
 // A Waiter blocks until something is worth trying again, or until ctx ends.
 type Waiter interface{ Wait(ctx context.Context) }
 
-func (o *Outage) Error() string        { return fmt.Sprintf("%v: %v", ErrUnavailable, o.Cause) }
+func (o *Outage) Error() string { return fmt.Sprintf("%v: %v", ErrUnavailable, o.Cause) }
+func (o *Outage) Unwrap() error { return o.Cause }
+
+// Is makes an outage match ErrUnavailable, as well as its cause.
 func (o *Outage) Is(target error) bool { return target == ErrUnavailable }
-func (o *Outage) Unwrap() error        { return o.Cause }
 
 // Outagef returns an outage with a reason.
 func Outagef(format string, args ...any) *Outage { return &Outage{Cause: fmt.Errorf(format, args...)} }

@@ -71,7 +71,7 @@ func writeKey(text *strings.Builder, prefix, name string) Key {
 	if strings.Contains(lock, "{") {
 		slot = slotOf(lock)
 	}
-	salt := salts()[(afterSuffix[crc>>8].high^afterSuffix[byte(crc)].low^slot)%Slots]
+	salt := salts()[(afterSuffix[crc>>8].high^afterSuffix[crc&0xff].low^slot)%Slots]
 	text.WriteString(ledgerSuffix)
 	text.Write(salt[:])
 	return Key{Lock: lock, Ledger: text.String()[start:], Slot: slot}
