@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -68,16 +69,30 @@ var bareQueue = library{"bare queue", reference, 1, func(t *trial, goroutines in
 	return func(ctx context.Context, names []string) (lease, error) {
 		place, err := client.RPush(ctx, names[0], channel).Result()
 		if err == nil && place > 1 {
-			_, err = turns.ReceiveMessage(ctx)
+			err = awaitTurn(ctx, turns, names[0])
 		}
 		return queueHead{client, names[:1]}, err
 	}
 }}
 
+// awaitTurn skips turns at other names, which come for waits that were given up.
+func awaitTurn(ctx context.Context, turns *redis.PubSub, name string) error {
+	for {
+		// Without a timeout of its own, a read that ctx ends would also end the subscription.
+		received, err := turns.ReceiveTimeout(ctx, time.Hour)
+		if err != nil {
+			return fmt.Errorf("await turn: %w", err)
+		}
+		if turn, ok := received.(*redis.Message); ok && turn.Payload == name {
+			return nil
+		}
+	}
+}
+
 var leaveQueue = redis.NewScript(`
 redis.call('LPOP', KEYS[1])
 local head = redis.call('LINDEX', KEYS[1], '0')
-return head and redis.call('PUBLISH', head, '') or 0`)
+return head and redis.call('PUBLISH', head, KEYS[1]) or 0`)
 
 type queueHead struct {
 	client redis.UniversalClient
