@@ -26,7 +26,8 @@ func describeSetup(ctx context.Context, set settings) (text string) {
 		text = fmt.Sprintf(`- Hardware: %s, shared by clients and servers.
 - Software: %s on %s/%s, server %s, %s.
 - Round trip (median PING, otherwise idle): %v on loopback; %v for "%v", and %v for the command, which goes through a proxy.
-- Rounds: up to %d, interleaved, of %v for each entrant; twice that with a hold. Clients that only hold or wait are watched once, for %v.
+- Rounds: up to %d, interleaved, of %v for each entrant; twice that with a hold. Clients that only hold or wait are watched for %v.
+- Clients that only hold renew out of step, as separate processes do.
 - On one name, a holder spins for %v and then sleeps for %v.
 `,
 			hardware(s),
