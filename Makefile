@@ -13,7 +13,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo deve
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST ?= dist
 
-.PHONY: help test test-servers test-on-kvrocks neighbours chaos soak bench lint tools dist install-check recipes model
+.PHONY: help test test-servers test-on-kvrocks neighbours chaos soak bench lint dist install-check recipes model
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -72,8 +72,6 @@ lint: $(GOLANGCI) ## Lint every module, and vet for macOS and Windows too
 	done; exit $$status
 	GOOS=darwin $(CROSS_VET) ./...
 	GOOS=windows $(CROSS_VET) ./...
-
-tools: $(GOLANGCI) ## Build the linter into .tools/
 
 # These are the settings of dist, so the two share a compiled standard library.
 $(GOLANGCI):
